@@ -1,0 +1,1 @@
+"""The catalogue: mathematics only, written on the public API of svmopt."""

@@ -1,0 +1,148 @@
+"""The model file: a zip of one JSON document and NumPy arrays. It holds no pickle, so opening one runs no code."""
+
+import dataclasses
+import json
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmopt.arrays import Array
+from svmopt.errors import InputError, SvmoptError
+from svmopt.limits import require_memory
+
+FORMAT_VERSION = 1
+_DOCUMENT = "model.json"
+_CLASSES: dict[str, type] = {}
+_TAGS: dict[type, str] = {}
+
+T = TypeVar("T")
+PathLike = str | os.PathLike[str]
+
+
+def storable(tag: str) -> Callable[[type[T]], type[T]]:
+    """Let a dataclass be stored. Its tag and field names become part of the file format."""
+
+    def register(cls: type[T]) -> type[T]:
+        _CLASSES[tag], _TAGS[cls] = cls, tag
+        return cls
+
+    return register
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` only once it is complete and on disk."""
+    target = Path(path)
+    if not target.parent.is_dir():
+        raise InputError(f"Cannot write {target}: the folder {target.parent} does not exist. Create it first.")
+    scratch = target.with_name(f".{target.name}.{uuid.uuid4().hex}.part")
+    try:
+        yield scratch
+        with scratch.open("r+b") as written:
+            os.fsync(written.fileno())
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write(path: PathLike, content: object) -> None:
+    """Store scalars, arrays, lists, tuples, dicts and storable dataclasses, nested at will."""
+    arrays: list[Array] = []
+    document = {"format": "svmopt", "version": FORMAT_VERSION, "content": _encode(content, arrays, {})}
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr(_DOCUMENT, json.dumps(document))
+        for number, array in enumerate(arrays):
+            with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def read(path: PathLike) -> Any:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+            require_memory(unpacked, f"Opening {path}", "Check that it is the model file you meant.")
+            document = json.loads(archive.read(_DOCUMENT))
+            if document["version"] > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {document['version']}, and this svmopt reads up to "
+                    f"{FORMAT_VERSION}. Upgrade svmopt."
+                )
+            members = [f"{number}.npy" for number in range(len(archive.namelist()) - 1)]
+            arrays = [np.lib.format.read_array(archive.open(name), allow_pickle=False) for name in members]
+            return _decode(document["content"], arrays)
+    except SvmoptError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot open {path}: {error.strerror or error}. Check the path.") from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"{path} is not an svmopt model file, or is damaged ({error}). Use a file written by model.save "
+            "or by svmopt fit --save."
+        ) from error
+
+
+def _encode(value: Any, arrays: list[Array], numbers: dict[int, int]) -> Any:
+    def inner(part: Any) -> Any:
+        return _encode(part, arrays, numbers)
+
+    if isinstance(value, np.generic):
+        return inner(value.item())
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list):
+        return [inner(part) for part in value]
+    if isinstance(value, tuple):
+        return {"tuple": [inner(part) for part in value]}
+    if isinstance(value, dict):
+        return {"dict": [[inner(key), inner(part)] for key, part in value.items()]}
+    if isinstance(value, np.ndarray):
+        if value.dtype == object:
+            return {"objects": [inner(value.ravel().tolist()), list(value.shape)]}
+        if id(value) not in numbers:  # an array that several parts share is stored once
+            numbers[id(value)] = len(arrays)
+            arrays.append(value)
+        return {"array": numbers[id(value)]}
+    if sp.issparse(value):
+        rows = value.tocsr()
+        return {"sparse": inner([rows.data, rows.indices, rows.indptr, rows.shape])}
+    if type(value) in _TAGS:
+        fields = {field.name: inner(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        return {"record": [_TAGS[type(value)], fields]}
+    what = f"the Python function {getattr(value, '__name__', value)!r}" if callable(value) else repr(value)
+    raise InputError(
+        f"This model cannot be saved: it holds {what}, and a model file stores only data. "
+        "Use a built-in kernel and rule, or kernel='precomputed', or keep the model with pickle."
+    )
+
+
+def _decode(node: Any, arrays: list[Array]) -> Any:
+    if isinstance(node, list):
+        return [_decode(part, arrays) for part in node]
+    if not isinstance(node, dict):
+        return node
+    ((kind, body),) = node.items()
+    match kind:
+        case "tuple":
+            return tuple(_decode(body, arrays))
+        case "dict":
+            return dict(_decode(body, arrays))
+        case "objects":
+            return np.fromiter(_decode(body[0], arrays), dtype=object).reshape(body[1])
+        case "array":
+            return arrays[body]
+        case "sparse":
+            *parts, shape = _decode(body, arrays)
+            matrix = sp.csr_array(tuple(parts), shape=shape)
+            matrix.check_format(full_check=True)  # compiled code trusts these indices
+            return matrix
+        case "record":
+            return _CLASSES[body[0]](**{name: _decode(part, arrays) for name, part in body[1].items()})
+    raise KeyError(kind)
