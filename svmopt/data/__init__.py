@@ -22,3 +22,27 @@ Preprocessor  .fit(X, scale="standard", target=None), .transform(X), .notes, .fe
 
 All of them pickle, and Layout and Preprocessor are storable.
 """
+
+from svmopt.data.dataset import Dataset, read_dataset, read_like, read_points, read_values
+from svmopt.data.layout import Layout
+from svmopt.data.options import ReadOptions
+from svmopt.data.preprocessing import SCALES, Preprocessor
+from svmopt.data.reading import read_table
+from svmopt.data.sources import BUILTINS, locate
+from svmopt.data.table import Table
+
+__all__ = [
+    "BUILTINS",
+    "SCALES",
+    "Dataset",
+    "Layout",
+    "Preprocessor",
+    "ReadOptions",
+    "Table",
+    "locate",
+    "read_dataset",
+    "read_like",
+    "read_points",
+    "read_table",
+    "read_values",
+]

@@ -1,0 +1,127 @@
+"""Workbooks, Parquet, NumPy archives and JSON lines."""
+
+import io
+import json
+import zipfile
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from svmopt.data.formats.grid import read_grid
+from svmopt.data.formats.header import Row
+from svmopt.data.options import ReadOptions
+from svmopt.data.table import Table
+from svmopt.data.wording import listing
+from svmopt.errors import InputError, SvmoptError, unknown_name
+from svmopt.limits import require_memory
+
+# Memory at the peak of reading, for each byte of unpacked file.
+READING_OVERHEAD = 10
+SMALLER_FILE = "Use fewer rows or columns."
+
+
+def read_workbook(content: bytes, options: ReadOptions, known: Collection[str] | None) -> Table:
+    import openpyxl
+
+    with _reading("an Excel workbook (.xlsx)"):
+        _require_room_to_unpack(content, READING_OVERHEAD)
+        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+        sheets = {sheet.title: sheet for sheet in book.worksheets}
+        if options.sheet is not None and options.sheet not in sheets:
+            raise unknown_name("sheet", options.sheet, sheets)
+        titles = (
+            [options.sheet] if options.sheet else [title for title in sheets if sheets[title].sheet_state == "visible"]
+        )
+        grids = {title: _sheet_rows(sheets[title], options.skip_rows) for title in titles}
+    tables = [title for title, rows in grids.items() if len(rows) > 1 and len(rows[0][1]) > 1] or titles[:1]
+    if len(tables) > 1:
+        raise InputError(f"the sheets {listing(tables)} all hold tables. Choose one with --sheet.")
+    # Stored numbers have a point whatever the user's language; only numbers typed as text can have a comma.
+    return read_grid(grids[tables[0]], replace(options, decimal=options.decimal or "."), known, trust_point=True)
+
+
+def _sheet_rows(sheet: Any, skip: int) -> list[Row]:
+    sheet.reset_dimensions()  # some programs record them wrongly
+    filled = [
+        (line, {at: str(cell) for at, cell in enumerate(row) if cell is not None})
+        for line, row in enumerate(sheet.iter_rows(values_only=True), 1)
+        if line > skip and any(cell is not None for cell in row)
+    ]
+    used = sorted({at for _, cells in filled for at in cells})
+    require_memory(24 * len(filled) * len(used), f"The sheet {sheet.title!r}", SMALLER_FILE)
+    return [(line, [cells.get(at, "") for at in used]) for line, cells in filled]
+
+
+def read_parquet(content: bytes, options: ReadOptions) -> Table:
+    try:
+        import pyarrow.parquet
+    except ImportError:
+        raise InputError("Parquet files need pyarrow. Install it with: pip install 'svmopt[parquet]'") from None
+    with _reading("a Parquet file"):
+        file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
+        require_memory(24 * file.metadata.num_rows * file.metadata.num_columns, "Reading it", SMALLER_FILE)
+        frame = file.read().to_pandas()
+    named_levels = [name for name in frame.index.names if name is not None and name not in frame]
+    return Table.of(frame.reset_index(named_levels) if named_levels else frame, options)
+
+
+def read_arrays(content: bytes, options: ReadOptions) -> Table:
+    """An .npy table, a SciPy sparse matrix, or an .npz of arrays with one row each: X and y, say."""
+    with _reading("a NumPy file without pickled objects"):
+        if not zipfile.is_zipfile(io.BytesIO(content)):
+            array = np.load(io.BytesIO(content))
+            return Table.of(array[:, None] if array.ndim == 1 else array, options)
+        _require_room_to_unpack(content, 3)
+        arrays = dict(np.load(io.BytesIO(content)))
+        if {"format", "shape", "data"} <= arrays.keys():
+            require_memory(100 * float(arrays["shape"].max()), "A sparse matrix of this shape", SMALLER_FILE)
+            matrix = sp.load_npz(io.BytesIO(content))
+            if hasattr(matrix, "check_format"):
+                matrix.check_format(full_check=True)  # compiled code trusts these indices
+            return Table.of(matrix)
+    shapes = {name: array.shape for name, array in arrays.items()}
+    if len({shape[:1] for shape in shapes.values()}) != 1 or any(len(shape) not in (1, 2) for shape in shapes.values()):
+        raise InputError(f"each array must have one entry or row for each example, but the shapes are {shapes}.")
+    parts = {}
+    for name, array in arrays.items():
+        part = pd.DataFrame(array)
+        parts[name] = part.set_axis([name] if part.shape[1] == 1 else [f"{name}{at + 1}" for at in part], axis=1)
+    target = next((part for name, part in parts.items() if name.lower() in ("y", "target", "label", "labels")), ())
+    return replace(Table.of(pd.concat(parts.values(), axis=1), options), outputs=tuple(target))
+
+
+def read_json_lines(lines: Sequence[str], options: ReadOptions) -> Table:
+    records = []
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                record = json.loads(line)
+            except (ValueError, RecursionError):
+                record = None
+            if not isinstance(record, dict):
+                raise InputError(f"line {number} ({line[:40].strip()!r}) is not a JSON object. Write one on each line.")
+            records.append(record)
+    width = len({key for record in records for key in record})
+    require_memory(24 * len(records) * width, "Reading it", SMALLER_FILE)
+    return Table.of(pd.DataFrame(records), options)
+
+
+def _require_room_to_unpack(content: bytes, overhead: float) -> None:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        require_memory(overhead * sum(member.file_size for member in archive.infolist()), "Unpacking it", SMALLER_FILE)
+
+
+@contextmanager
+def _reading(kind: str) -> Iterator[None]:
+    """These libraries raise all manner of errors on a damaged file."""
+    try:
+        yield
+    except SvmoptError:
+        raise
+    except Exception as error:
+        raise InputError(f"it is damaged, or is not {kind} ({error}). Save it again, or pass --format.") from error

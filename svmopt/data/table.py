@@ -1,0 +1,207 @@
+"""What a file holds: named columns of numbers or text, of which the numbers may be sparse."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from svmopt.arrays import Array, Matrix, Sparse
+from svmopt.data.cells import CELL, clean, number_text, to_number, type_columns
+from svmopt.data.columns import numbered, pick, unique_names
+from svmopt.data.options import ReadOptions
+from svmopt.data.wording import listing
+from svmopt.errors import InputError
+
+# Past this share of non-zeros, a dense array is the smaller one.
+_FULL = 2 / 3
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`frame` holds the dense columns, as numbers or categories; `sparse` holds the other `names`, in their order."""
+
+    names: list[str]
+    frame: pd.DataFrame
+    sparse: Sparse | None = None
+    named: bool = True  # False where the file has no header, and the names are positions
+    omits_zeros: bool = False  # as in LIBSVM files, where a column that never appears is all zero
+    outputs: tuple[str, ...] = ()  # the target, where the file declares one
+    doubts: Mapping[str, str] = field(default_factory=dict)  # why a column is unfit for use
+    notes: tuple[str, ...] = ()
+    source: str = "the data"
+
+    @classmethod
+    def of(cls, data: Any, options: ReadOptions | None = None) -> Table:
+        """A table from a data frame, an array or a sparse matrix."""
+        if isinstance(data, Table):
+            return data
+        if sp.issparse(data):
+            rows, width = data.shape
+            return cls(numbered(width), pd.DataFrame(index=range(rows)), sp.csr_array(data, dtype=float), named=False)
+        if not isinstance(data, pd.DataFrame) and np.ndim(data) != 2:
+            raise InputError(f"A table has rows and columns, but this has shape {np.shape(data)}.")
+        frame = pd.DataFrame(data).reset_index(drop=True).infer_objects()
+        named = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
+        names = unique_names(clean(str(name)) for name in frame) if named else numbered(frame.shape[1])
+        frame = frame.set_axis(names, axis=1)
+        types = dict(frame.dtypes.items())
+        cells = {
+            name: np.array(frame[name].astype(object).map(str, na_action="ignore").fillna("").tolist(), dtype=CELL)
+            for name in names
+            if types[name].kind not in "fiu"
+        }
+        text = [name for name in cells if isinstance(types[name], pd.CategoricalDtype)]
+        typed = cls.of_cells(cells, lambda row: f"row {row + 1}", options, text, names)
+        for name in names:
+            if name in cells:
+                frame[name] = typed.frame[name]
+            elif not isinstance(types[name], np.dtype):
+                frame[name] = frame[name].to_numpy(dtype=float, na_value=np.nan)
+        return cls(names, frame, named=named, doubts=typed.doubts)
+
+    @classmethod
+    def of_cells(
+        cls,
+        cells: Mapping[str, Array],
+        place: Callable[[int], str],
+        options: ReadOptions | None,
+        text: Collection[str] = (),
+        names: Sequence[str] | None = None,
+    ) -> Table:
+        """A table from columns of text. `names` are all of the file's columns, if `cells` has only some."""
+        options = options or ReadOptions()
+        text = {*text, *pick(options.text, list(cells) if names is None else names)}
+        columns, doubts = type_columns(cells, place, options, text)
+        return cls(list(cells), pd.DataFrame(columns), doubts=doubts)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @property
+    def sparse_names(self) -> list[str]:
+        dense = set(self.frame.columns)
+        return [name for name in self.names if name not in dense]
+
+    @property
+    def text_names(self) -> list[str]:
+        return [name for name, dtype in self.frame.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]
+
+    def take(self, rows: Any) -> Table:
+        rows = np.arange(len(self))[rows]
+        sparse = None if self.sparse is None else self.sparse[rows]
+        return replace(self, frame=self.frame.iloc[rows].reset_index(drop=True), sparse=sparse)
+
+    def select(self, names: Sequence[str]) -> Table:
+        """These columns, in this order."""
+        names = list(names)
+        if names == self.names:
+            return self
+        dense = set(self.frame.columns)
+        others = [name for name in names if name not in dense]
+        frame = self.frame[[name for name in names if name in dense]]
+        return replace(self, names=names, frame=frame, sparse=self._sparse_columns(others) if others else None)
+
+    def renamed(self, names: Sequence[str]) -> Table:
+        new = dict(zip(self.names, names, strict=True))
+        doubts = {new[name]: doubt for name, doubt in self.doubts.items() if name in new}
+        return replace(self, names=list(names), frame=self.frame.rename(columns=new), doubts=doubts)
+
+    def compacted(self) -> Table:
+        """The same table, dense if its sparse part is nearly full: such data is sparse only in how it was saved."""
+        if self.sparse is None or self.sparse.nnz <= _FULL * np.prod(self.sparse.shape, dtype=float):
+            return self
+        filled = pd.DataFrame(self.sparse.toarray(), columns=self.sparse_names)
+        return replace(self, frame=pd.concat([filled, self.frame], axis=1)[self.names], sparse=None)
+
+    def column(self, name: str | int) -> Array:
+        """One column: integers if all are whole, else floats with NaN for gaps, or text with None for gaps."""
+        (name,) = pick(name, self.names)
+        if name not in self.frame:
+            return whole(self._sparse_columns([name]).toarray().ravel())
+        values = self.frame[name]
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            return np.array([*values.cat.categories, None], dtype=object)[values.cat.codes.to_numpy()]
+        return whole(values.to_numpy())
+
+    def categories(self, name: str) -> pd.Categorical:
+        """One column as text, whatever it was read as."""
+        values = pd.Categorical(self.frame[name] if name in self.frame else self.column(name))
+        if values.categories.dtype.kind in "fiu":
+            return values.rename_categories([number_text(number) for number in values.categories])
+        return values
+
+    def numbers(self, names: Sequence[str]) -> Matrix:
+        """These columns as floats with NaN for gaps; sparse if any of them is."""
+        part = self.select(names)
+        part.require_sound()
+        frame = part.frame.assign(**{name: part._text_as_numbers(name) for name in part.text_names})
+        matrix = frame.to_numpy(dtype=float)
+        if part.sparse is not None:
+            matrix = part.sparse if frame.empty else sp.hstack([part.sparse, sp.csr_array(matrix)], format="csr")
+            if not frame.empty:
+                matrix = matrix[:, pd.Index([*part.sparse_names, *frame.columns]).get_indexer(names)]
+        if np.isinf(matrix.data if sp.issparse(matrix) else matrix).any():
+            rows, columns = (abs(matrix) == np.inf).nonzero()
+            raise InputError(
+                f"{self.source}: column {names[columns[0]]!r} is infinite in data row {rows[0] + 1}. "
+                "Correct it, or pass --missing inf to treat it as a gap."
+            )
+        return matrix
+
+    def require_sound(self) -> None:
+        for name, doubt in self.doubts.items():
+            if name in self.frame:
+                raise InputError(f"{self.source}: {doubt}")
+
+    def fingerprint(self) -> str:
+        """A hash of the names and values, whatever file they came from."""
+        text = self.text_names
+        numeric = self.frame.drop(columns=text).to_numpy(dtype=float)
+        parts = [self.names, numeric, *(self.column(name) for name in text)]
+        if self.sparse is not None:
+            parts += [self.sparse.data, self.sparse.indices.astype(np.int64), self.sparse.indptr.astype(np.int64)]
+        return digest(parts)
+
+    def _sparse_columns(self, names: list[str]) -> Sparse:
+        positions = pd.Index(self.sparse_names, dtype=object).get_indexer(names)
+        absent = np.flatnonzero(positions < 0)
+        if absent.size and not self.omits_zeros:
+            raise InputError(f"{self.source} lacks the columns {listing([names[at] for at in absent])}.")
+        zero = sp.csr_array((len(self), 1))  # the column that position -1 picks
+        padded = zero if self.sparse is None else sp.hstack([self.sparse, zero], format="csr")
+        return padded[:, positions].sorted_indices()
+
+    def _text_as_numbers(self, name: str) -> Array:
+        values = self.frame[name].cat.remove_unused_categories()
+        numbers = [to_number(category) for category in values.cat.categories]
+        if None in numbers:
+            value = values.cat.categories[numbers.index(None)]
+            raise InputError(
+                f"{self.source}: column {name!r} must hold numbers, but data row {(values == value).argmax() + 1} "
+                f"has {value!r}. Correct it, or check that this is the column you meant."
+            )
+        return np.array([*numbers, np.nan])[values.cat.codes.to_numpy()]
+
+
+def whole(values: Array) -> Array:
+    """Integers where nothing is lost by it, so that the label 1 is not shown as 1.0."""
+    if values.dtype.kind == "f" and (np.abs(values) < 2**53).all() and (values == np.round(values)).all():
+        return values.astype(np.int64)
+    return values
+
+
+def digest(parts: Sequence[object]) -> str:
+    state = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray) and part.dtype != object:
+            state.update(f"{part.dtype}{part.shape}".encode())
+            state.update(part.tobytes())
+        else:
+            state.update(ascii(part.tolist() if isinstance(part, np.ndarray) else part).encode())
+    return state.hexdigest()
