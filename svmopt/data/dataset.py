@@ -181,7 +181,8 @@ def _with_roles(table: Table, layout: Layout) -> Dataset:
     present = set(table.names)
     X = table.select(layout.features)
     y, notes, unlabeled, rows = None, table.notes, None, None
-    if layout.target and (present.issuperset(layout.target) or (table.omits_zeros and len(table.outputs) > 1)):
+    has_label_sets = table.omits_zeros and table.outputs and len(layout.target) > 1  # unused labels are left out too
+    if layout.target and (present.issuperset(layout.target) or has_label_sets):
         y = _target(table, layout)
         blank = pd.isna(y).reshape(len(y), -1).any(axis=1)
         if blank.all():

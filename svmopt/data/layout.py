@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
+import pandas as pd
+
 from svmopt.data.options import ReadOptions
 from svmopt.data.table import Table
 from svmopt.data.wording import count, listing
@@ -59,6 +61,11 @@ class Layout:
             )
         if not self.named and self.target and self.columns[: len(self.features)] != self.features:
             raise InputError(f"{table.source} is a LIBSVM file. Give the data in the same format as for training.")
+        if len(self.target) > 1 and table.outputs == ("label",):  # a multi-label file whose rows have one label each
+            marks = pd.get_dummies(table.column("label"), prefix="label", dtype=int)
+            table = table.select(table.names[:-1])
+            frame = pd.concat([table.frame, marks], axis=1)
+            table = replace(table, names=[*table.names, *marks], frame=frame, outputs=tuple(marks))
         known = set(self.columns)
         if unseen := [name for name in table.names if name not in known and name not in table.outputs]:
             note = f"Ignored {count(len(unseen), 'feature')} of {table.source} that the training data never has."

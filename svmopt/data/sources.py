@@ -23,7 +23,7 @@ def from_arrays(X: Any, y: Any = None, **extra: Any) -> Table:
     frame = frame.assign(**extra)
     if y is None:
         return Table.of(frame)
-    targets = pd.DataFrame(y) if isinstance(y, pd.DataFrame) else pd.DataFrame({"target": y})
+    targets = pd.DataFrame(y if isinstance(y, pd.DataFrame | pd.Series) else {"target": y})
     return replace(Table.of(pd.concat([frame, targets], axis=1)), outputs=tuple(targets.columns))
 
 

@@ -1,7 +1,10 @@
 """Counts and lists, for messages."""
 
+import re
 from collections.abc import Collection
 from itertools import islice
+
+_OPTION = r"(?<!\S)--(target|format|encoding|delimiter|decimal|skip-rows|sheet|missing|text)\b"
 
 
 def count(number: int, noun: str) -> str:
@@ -11,3 +14,10 @@ def count(number: int, noun: str) -> str:
 def listing(values: Collection[object], most: int = 6) -> str:
     shown = ", ".join(repr(value) for value in islice(values, most))
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def as_keys(message: str) -> str:
+    """A reader's message for someone who wrote a configuration file: `--skip-rows` becomes `skip_rows:`."""
+    message = message.replace("--header or --no-header", "header: true or header: false")
+    message = message.replace("--no-header", "header: false")
+    return re.sub(_OPTION, lambda option: f"{option[1].replace('-', '_')}:", message)
