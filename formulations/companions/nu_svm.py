@@ -1,0 +1,40 @@
+"""The nu-support vector machine."""
+
+import cvxpy as cp
+
+from svmopt import Labels, Points, Program, Share, Space, classifier, require
+
+from ..blocks import balanced_box
+
+
+@classifier(
+    source="Schölkopf, Smola, Williamson and Bartlett (2000)",
+    cone="QP",
+    standing="Confirmed numerically against scikit-learn's NuSVC.",
+)
+def nu_svm(space: Space, X: Points, y: Labels, *, nu: Share = 0.5) -> Program:
+    """Let the margin rho be free: at most a share nu of the points fall short of it, and at least nu support it.
+
+    f is on the paper's scale, so it is small; f / rho is NuSVC's decision function.
+    """
+    n, smaller = len(y), int(min((y > 0).sum(), (y < 0).sum()))
+    require(
+        nu <= 2 * smaller / n,
+        f"nu={nu:g} is infeasible for these labels: the smaller class has {smaller} of {n} rows, so nu can be at most "
+        f"2 * {smaller} / {n} = {2 * smaller / n:.3g}. Lower nu, or use c_svm, which has no such limit.",
+    )
+    f = space.function()
+    xi, rho = cp.Variable(n, name="xi"), cp.Variable(name="rho")
+    return Program(
+        minimize=f.squared_norm / 2 - nu * rho + cp.sum(xi) / n,
+        subject_to={"margin": cp.multiply(y, f(X)) >= rho - xi, "slack": xi >= 0, "width": rho >= 0},
+        predict=f,
+        attributes={"rho": rho},
+    )
+
+
+@nu_svm.dual
+def nu_svm_dual(space: Space, X: Points, y: Labels, *, nu: float) -> Program:
+    alpha, box = balanced_box(y, 1 / len(y))
+    f = space.expansion(X, cp.multiply(y, alpha))
+    return Program(maximize=-f.squared_norm / 2, subject_to={**box, "budget": cp.sum(alpha) >= nu}, predict=f)

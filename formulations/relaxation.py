@@ -1,0 +1,55 @@
+"""The semidefinite relaxation of choosing labels for a machine with no intercept."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from svmopt import Array, Expression, Program, TooLargeError
+
+MOST_POINTS = 300
+
+
+def require_small(points: int) -> None:
+    if points > MOST_POINTS:
+        raise TooLargeError(
+            f"The relaxation of {points:,} points is a semidefinite program with a {points + 1:,} x {points + 1:,} "
+            f"block, and the limit is {MOST_POINTS} points. Use a sample of the rows, or a local method such as "
+            "tsvm_label_switching."
+        )
+
+
+def relaxed_labels(E: Array, T: Array, costs: Expression, Z: Expression, balance: dict[str, Any]) -> Program:
+    """The machine's value for the labels v is convex in v v'. Write v v' = T Z T', and let Z have any rank."""
+    n = len(E)
+    tau, mu, nu = cp.Variable((1, 1), name="tau"), cp.Variable(n, name="mu"), cp.Variable(n, name="nu")
+    h = cp.reshape(1 + mu - nu, (n, 1), order="F")
+    return Program(
+        name="relaxation",
+        minimize=cp.sum(tau) / 2 + costs @ nu,
+        subject_to={
+            "machine": cp.bmat([[cp.multiply(E, T @ Z @ T.T), h], [h.T, tau]]) >> 0,
+            "labels": Z >> 0,
+            "unit": cp.diag(Z) == 1,
+            "lower": mu >= 0,
+            "upper": nu >= 0,
+            **balance,
+        },
+    )
+
+
+def relaxed_labels_dual(
+    F: Array, T: Array, costs: Expression, pressure: Expression, price: Expression, signs: dict[str, Any]
+) -> Program:
+    """For E = F F'. Balance constraints <A_k, Z> <= r_k give `pressure`, sum lambda_k A_k, and `price`, lambda.r."""
+    alpha, e = cp.Variable(len(F), name="alpha"), cp.Variable(T.shape[1], name="e")
+    G = F.T @ cp.diag(alpha) @ T
+    return Program(
+        maximize=cp.sum(alpha) - cp.sum(e) - price,
+        subject_to={
+            "labels": cp.bmat([[np.eye(F.shape[1]), G], [G.T, 2 * (cp.diag(e) + pressure)]]) >> 0,
+            "lower": alpha >= 0,
+            "upper": alpha <= costs,
+            **signs,
+        },
+    )

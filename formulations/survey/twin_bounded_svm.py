@@ -1,0 +1,47 @@
+"""The twin bounded support vector machine."""
+
+from typing import Literal
+
+from svmopt import Labels, Points, Positive, Space, Stages, classifier, rules
+
+from ..twins import twin_plane, twin_plane_dual
+
+
+@classifier(
+    source="Shao, Zhang, Wang and Deng (2011)",
+    equations=range(21, 29),
+    cone="QP",
+    standing="The rectangular form agrees with a public implementation of the paper. The RKHS form is derived here.",
+)
+def twin_bounded_svm(
+    space: Space,
+    X: Points,
+    y: Labels,
+    *,
+    C1: Positive = 1.0,
+    C2: Positive = 1.0,
+    C3: Positive = 0.1,
+    C4: Positive = 0.1,
+    kernel_form: Literal["rkhs", "rectangular"] = "rkhs",
+) -> Stages:
+    """Fit a plane to each class, and predict by the nearer one. The intercepts are penalised.
+
+    C1 and C3 are the positive plane's cost and ridge, and C2 and C4 the negative's. "rkhs" penalises |w|^2 in feature
+    space; "rectangular" is the paper's f = u.k(X, x) + b, and penalises |u|^2.
+    """
+    space = space if kernel_form == "rkhs" else space.empirical(X)
+    A, B = X[y > 0], X[y < 0]
+    plus, minus = space.function(name="plus"), space.function(name="minus")
+    yield twin_plane(plus, A, B, +1, C1, C3)
+    yield twin_plane(minus, B, A, -1, C2, C4)
+    return rules.nearest_plane(plus, minus)
+
+
+@twin_bounded_svm.dual
+def twin_bounded_svm_dual(
+    space: Space, X: Points, y: Labels, *, C1: float, C2: float, C3: float, C4: float, kernel_form: str
+) -> Stages:
+    space = space if kernel_form == "rkhs" else space.empirical(X)
+    A, B = X[y > 0], X[y < 0]
+    yield twin_plane_dual(space, A, B, +1, C1, C3)
+    yield twin_plane_dual(space, B, A, -1, C2, C4)

@@ -1,0 +1,141 @@
+"""The record of a fit, the same on every route."""
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from svmopt.arrays import Array
+from svmopt.storage import storable
+
+CONES = ("LP", "QP", "SOCP", "EXP", "SDP", "MILP", "MIQP", "MISOCP")  # each at least as hard as those before it
+STATUSES = ("inactive", "free", "bound")
+
+
+@storable("attempt")
+@dataclass(frozen=True)
+class Attempt:
+    """A solver that was tried and failed."""
+
+    solver: str
+    outcome: str
+
+    def __str__(self) -> str:
+        return f"{self.solver}: {self.outcome}"
+
+
+@storable("point table")
+@dataclass(frozen=True)
+class PointColumns:
+    """Columns about the rows of X that a program involves. `function` tells a program's functions apart."""
+
+    rows: Array
+    columns: dict[str, Array]
+
+
+@storable("diagnostics")
+@dataclass(frozen=True, repr=False)
+class Diagnostics:
+    objective: float
+    dual_objective: float
+    relative_gap: float
+    absolute_gap: float
+    certified: bool
+    cone: str
+    solver: str
+    reason: str
+    attempts: list[Attempt] = field(default_factory=list)
+    multipliers: dict[str, Array] = field(default_factory=dict)
+    variables: dict[str, Array] = field(default_factory=dict)
+    residuals: dict[str, float] = field(default_factory=dict)
+    programs: list["Diagnostics"] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    name: str = ""
+    seconds: float = 0.0
+    point_columns: list[PointColumns] = field(default_factory=list)  # one for each function
+
+    @property
+    def points(self) -> Any:
+        """A data frame with a row per training point. Where there are several functions, columns have two levels."""
+        import pandas as pd  # slow to import, and most fits never ask
+
+        frames = [pd.DataFrame(table.columns, index=pd.Index(table.rows, name="row")) for table in self.point_columns]
+        for frame in frames:
+            if "status" in frame:
+                frame["status"] = pd.Categorical.from_codes(frame["status"], STATUSES)
+        if len(frames) <= 1:
+            return frames[0] if frames else pd.DataFrame()
+        return pd.concat(frames, axis=1, keys=range(len(frames)), names=["function", None]).sort_index()
+
+    def summary(self) -> dict[str, Any]:
+        """The scalar fields, ready for JSON."""
+        names = ["objective", "dual_objective", "relative_gap", "absolute_gap", "certified", "cone", "solver", "reason"]
+        values = {name: getattr(self, name) for name in [*names, "seconds"]}
+        return {name: None if isinstance(v, float) and not np.isfinite(v) else v for name, v in values.items()}
+
+    def _lines(self) -> list[tuple[str, str]]:
+        lines = [
+            ("objective", f"{self.objective:.10g}"),
+            ("dual objective", f"{self.dual_objective:.10g}"),
+            ("gap", f"{self.relative_gap:.1e} relative, {self.absolute_gap:.1e} absolute"),
+            ("certified", "yes" if self.certified else "NO"),
+            ("cone", self.cone),
+            ("solver", f"{self.solver} ({self.seconds:.3g} s): {self.reason}"),
+            ("residuals", ", ".join(f"{name.replace('_', ' ')} {v:.0e}" for name, v in self.residuals.items())),
+        ]
+        statuses = [table.columns["status"] for table in self.point_columns if "status" in table.columns]
+        if len(statuses) == 1:
+            lines.append(("points", ", ".join(f"{(statuses[0] == k).sum()} {s}" for k, s in enumerate(STATUSES))))
+        if len(self.programs) > 1:
+            lines.append(
+                ("programs", f"{len(self.programs)}, of which {sum(p.certified for p in self.programs)} certified")
+            )
+        lines += [("failed", str(attempt)) for attempt in self.attempts[:5]]
+        return [(name, text) for name, text in lines + [("note", note) for note in self.notes[:5]] if text]
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{name:<16}{text}" for name, text in self._lines())
+
+    def _repr_html_(self) -> str:
+        row = '<tr><th style="text-align:left">{}</th><td style="text-align:left">{}</td></tr>'
+        return f"<table>{''.join(row.format(name, html.escape(text)) for name, text in self._lines())}</table>"
+
+
+def combine(final: Sequence[Diagnostics], programs: Sequence[Diagnostics]) -> Diagnostics:
+    """The record above several programs: those in `final` make the model, so their objectives add up."""
+    if len(final) == 1:
+        return replace(final[0], programs=list(programs), seconds=sum(p.seconds for p in programs))
+    if not final:
+        nothing = float("nan")
+        return Diagnostics(nothing, nothing, nothing, nothing, False, "", "none", "no program makes this model")
+
+    def distinct(texts: Any) -> list[str]:
+        return list(dict.fromkeys(texts))
+
+    def gathered(kind: str) -> dict[str, Array]:
+        """Arrays by name; a name that several programs share is prefixed with each one's own."""
+        owned = [(p.name or str(n), name, v) for n, p in enumerate(final) for name, v in getattr(p, kind).items()]
+        counts = dict(zip(*np.unique([name for _, name, _ in owned], return_counts=True), strict=True))
+        return {name if counts[name] == 1 else f"{owner}: {name}": value for owner, name, value in owned}
+
+    residuals = distinct(name for p in final for name in p.residuals)
+    return Diagnostics(
+        objective=sum(p.objective for p in final),
+        dual_objective=sum(p.dual_objective for p in final),
+        relative_gap=max(p.relative_gap for p in final),
+        absolute_gap=max(p.absolute_gap for p in final),
+        certified=all(p.certified for p in final),
+        cone=max((p.cone for p in final), key=["", *CONES].index),
+        solver=", ".join(distinct(p.solver for p in final)),
+        reason="; ".join(distinct(p.reason for p in final)),
+        attempts=[attempt for p in final for attempt in p.attempts],
+        multipliers=gathered("multipliers"),
+        variables=gathered("variables"),
+        residuals={name: max(p.residuals.get(name, 0.0) for p in final) for name in residuals},
+        programs=list(programs),
+        notes=distinct(note for p in final for note in p.notes),
+        seconds=sum(p.seconds for p in programs),
+        point_columns=[table for p in final for table in p.point_columns],
+    )

@@ -1,0 +1,33 @@
+"""How numba compiles our loops: once, cached on disk, and free of the GIL."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba import types
+from numba.extending import intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def compiled(function: F) -> F:
+    """For code that meets infinities or needs exact rounding."""
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def vectorised(function: F) -> F:
+    """For hot loops: lets sums be reordered, which is what makes them vectorise."""
+    freedoms = {"reassoc", "contract", "arcp", "nsz"}
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=freedoms)(function))
+
+
+def _reinterpret(_: Any, value: Any) -> Any:
+    pairs = {types.int32: types.float32, types.int64: types.float64, types.float64: types.int64}
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
+
+    return pairs[value](value), generate
+
+
+reinterpret = intrinsic(_reinterpret)  # the same bits as a float, or as an integer

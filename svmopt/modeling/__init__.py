@@ -1,0 +1,1 @@
+"""The language that formulations are written in."""

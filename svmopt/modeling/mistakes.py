@@ -1,0 +1,122 @@
+"""Explain a formulation's mistakes in its author's terms."""
+
+import ast
+import linecache
+import re
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import cvxpy as cp
+
+from svmopt.arrays import Expression
+from svmopt.errors import FormulationError, SvmoptError
+from svmopt.modeling.programs import Program
+
+
+def check_program(program: Program) -> None:
+    """Refuse a program that is not convex, or in which a column met a vector and grew into a matrix."""
+    wanted = "convex" if program.sense > 0 else "concave"
+    for where, tree in [("The objective", program.objective)] + [
+        (f"The constraint {name!r}", constraint) for name, constraint in program.constraints.items()
+    ]:
+        _check_broadcasts(where, tree)
+        if isinstance(tree, cp.Constraint):
+            if not tree.is_dcp():
+                raise FormulationError(f"{where} is not convex: {_why_not_convex(tree)}")
+        elif not (tree.is_convex() if program.sense > 0 else tree.is_concave()):
+            verb = "minimised" if program.sense > 0 else "maximised"
+            raise FormulationError(f"{where} must be {wanted} to be {verb}: {_why_not_convex(tree)}")
+
+
+@contextmanager
+def explaining(function: Callable[..., Any]) -> Iterator[None]:
+    """Give an error that escapes the author's code its line and the constraint it arose in."""
+    try:
+        yield
+    except SvmoptError:
+        raise
+    except Exception as error:  # cvxpy raises bare Exceptions too
+        filename = function.__code__.co_filename
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == filename]
+        if not frames:
+            raise
+        frame = frames[-1]
+        hint = ""
+        if re.search(r"shape|dimension|broadcast", str(error), re.IGNORECASE):
+            hint = "\nf(X) has an entry for each row of X; cp.multiply is elementwise, and @ is the matrix product."
+        raise FormulationError(
+            f"{function.__name__} fails{_place(frame)} ({filename}, line {frame.lineno}):\n    {frame.line}\n"
+            f"{type(error).__name__}: {error}{hint}"
+        ) from error
+
+
+def _place(frame: traceback.FrameSummary) -> str:
+    try:
+        module = ast.parse("".join(linecache.getlines(frame.filename)))
+    except SyntaxError:  # a notebook cell with magics
+        return ""
+    named: list[tuple[str, ast.expr]] = []
+    for node in ast.walk(module):
+        if isinstance(node, ast.keyword) and node.arg in ("minimize", "maximize"):
+            named.append((" in the objective", node.value))
+        elif isinstance(node, ast.Dict):
+            pairs = zip(node.keys, node.values, strict=True)
+            named += [(f" in the constraint {k.value!r}", v) for k, v in pairs if isinstance(k, ast.Constant)]
+    at = (frame.lineno or 0, frame.colno or 0)
+    spans = ((name, (v.lineno, v.col_offset), (v.end_lineno or 0, v.end_col_offset or 0)) for name, v in named)
+    return next((name for name, start, end in spans if start <= at <= end), "")
+
+
+def _nodes(tree: Expression) -> Iterator[Expression]:
+    """Each distinct node, children first."""
+    seen: set[int] = set()
+
+    def visit(node: Expression) -> Iterator[Expression]:
+        if id(node) not in seen:
+            seen.add(id(node))
+            for child in node.args:
+                yield from visit(child)
+            yield node
+
+    return visit(tree)
+
+
+def _check_broadcasts(where: str, tree: Expression) -> None:
+    for node in _nodes(tree):
+        if len(node.args) == 2:
+            shapes = {(x.args[0] if isinstance(x, cp.broadcast_to) else x).shape for x in node.args}
+            rows = max((shape[0] for shape in shapes if shape), default=0)
+            if rows > 1 and shapes == {(rows,), (rows, 1)} and node.shape == (rows, rows):
+                raise FormulationError(
+                    f"{where} combines a column of shape ({rows}, 1) with a vector of shape ({rows},), which makes a "
+                    f"{rows} x {rows} matrix. Flatten the column or, for all pairs, write the vector as v[None, :]."
+                )
+
+
+def _why_not_convex(tree: Expression) -> str:
+    culprit = next(node for node in _nodes(tree) if node is tree or not node.is_dcp())
+    if not isinstance(culprit, cp.Constraint):
+        if culprit.is_dcp():
+            return f"{_describe(culprit)} is {culprit.curvature.lower()}."
+        parts = " and ".join(f"{_describe(part)} ({part.curvature.lower()})" for part in culprit.args)
+        return f"the rules of disciplined convex programming give no curvature to this {_verb(culprit)} of {parts}."
+    sides = [f"{_describe(side)} is {side.curvature.lower()}" for side in culprit.args if not side.is_affine()]
+    return (
+        f"{' and '.join(sides)}. The smaller side of an inequality must be convex and the larger concave, and both "
+        "sides of an equality affine."
+    )
+
+
+def _verb(node: Expression) -> str:
+    name = type(node).__name__
+    return {"AddExpression": "sum", "MulExpression": "product", "multiply": "product"}.get(name, name)
+
+
+def _describe(expression: Expression) -> str:
+    text = re.sub(r"\[[^\[\]]*\d\s+[^\[\]]*\]", "[...]", str(expression))  # the data's values say nothing
+    text = re.sub(r"Promote\(([^(),]*), \([\d, ]*\)\)", r"\1", text)
+    text = re.sub(r"abs\((w\w*)\)", r"|\1|", re.sub(r"\w*[pP]ower\w*\((w\w*), 2(\.0)?\)", r"|\1|^2", text))
+    text = " ".join(re.sub(r"(f\w*\(X\)) \+ (b\w*|0\.0)", r"\1", text).split())
+    return text if len(text) <= 120 else text[:117] + "..."

@@ -1,0 +1,105 @@
+"""Points that remember which rows they are."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import check_array
+
+from svmopt.arrays import Array, Matrix
+from svmopt.errors import FormulationError, InputError
+
+
+def as_matrix(values: Any, name: str) -> Matrix:
+    """Finite float64 rows: a C-ordered array, or CSR."""
+    try:
+        matrix = check_array(
+            values, accept_sparse="csr", dtype=np.float64, order="C", ensure_min_samples=0, input_name=name
+        )
+    except ValueError as error:
+        raise InputError(f"{name} must be a table of finite numbers, a row per point. {error}") from error
+    return sp.csr_array(matrix) if sp.issparse(matrix) else matrix
+
+
+class PointTable:
+    """Every point of one fit. The caller's X comes first, so an id below `training_rows` is a row of X."""
+
+    def __init__(self, X: Matrix) -> None:
+        self.matrix = X
+        self.training_rows: int = X.shape[0]
+
+    def add(self, values: Any, name: str = "points") -> "Points":
+        extra = as_matrix(values, name)
+        count, features = self.matrix.shape
+        if extra.shape[1] != features:
+            raise InputError(f"{name} has {extra.shape[1]} features, but X has {features}. Give it X's columns.")
+        if sp.issparse(self.matrix) or sp.issparse(extra):
+            self.matrix = sp.vstack([sp.csr_array(self.matrix), sp.csr_array(extra)], format="csr")
+        else:
+            self.matrix = np.vstack([self.matrix, extra])
+        return Points.of(self, count + np.arange(extra.shape[0]))
+
+    def adopt(self, points: Any, name: str = "points") -> "Points":
+        """`points` as members of this table, which gains them if they are new."""
+        if isinstance(points, Points):
+            return points if points.table is self else self.add(points.array, name)
+        return self.add(points, name)
+
+
+class Points:
+    """Rows that keep their identity through indexing and stacking.
+
+    Wrap extra data in `Points(array)` to stop scikit-learn's cross-validation from slicing it with X.
+    """
+
+    table: PointTable
+    ids: Array
+
+    def __init__(self, values: Any) -> None:
+        self.table = PointTable(as_matrix(values, "Points"))
+        self.ids = np.arange(self.table.training_rows)
+
+    @classmethod
+    def of(cls, table: PointTable, ids: Array) -> "Points":
+        points = object.__new__(_Rows)
+        points.table, points.ids = table, ids
+        return points
+
+    @staticmethod
+    def stack(*parts: Any) -> "Points":
+        """The rows of each part in turn. The first must be Points."""
+        table = parts[0].table
+        return Points.of(table, np.concatenate([table.adopt(part).ids for part in parts]))
+
+    @property
+    def array(self) -> Matrix:
+        """The coordinates; sparse if X is."""
+        matrix, ids = self.table.matrix, self.ids
+        whole = len(ids) == matrix.shape[0] and bool((ids[1:] > ids[:-1]).all())
+        return matrix if whole else matrix[ids]
+
+    if TYPE_CHECKING:  # scikit-learn slices whatever has a length, so only the subclass that formulations see has one
+
+        def __len__(self) -> int: ...
+
+        @property
+        def shape(self) -> tuple[int, int]: ...
+
+    def __getitem__(self, rows: Any) -> "Points":
+        if isinstance(rows, tuple):
+            raise FormulationError("Points are indexed by row only. For columns, use space.using(columns=...).")
+        return Points.of(self.table, np.atleast_1d(self.ids[rows]))
+
+    def __repr__(self) -> str:
+        return f"Points({len(self.ids)} x {self.table.matrix.shape[1]})"
+
+
+class _Rows(Points):
+    """Points inside a fit."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.ids), self.table.matrix.shape[1]

@@ -1,0 +1,164 @@
+"""Spaces of functions: a kernel over some view of the points."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+
+from svmopt.arrays import Array, Expression, Matrix
+from svmopt.errors import FormulationError, InputError
+from svmopt.kernels import FeatureGram, Gram, Kernel, Linear, factorise, make_kernel
+from svmopt.modeling.functions import Expansion, Fitted, Function
+from svmopt.modeling.points import Points, PointTable, as_matrix
+from svmopt.modeling.views import Columns, View
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Makes a linear space whose features are k(x, points) in `space`, times `mixing`."""
+
+    space: "Space"
+    points: Points
+    mixing: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """The functions w.phi(x) + b for one kernel. A formulation gets the user's as its first argument."""
+
+    table: PointTable
+    kernel: Kernel
+    rows: Array  # the ids of this formulation's X
+    view: View = field(default_factory=View)
+    own_features: Matrix | None = None  # in place of the table's, by id
+    basis: Basis | None = None
+    rank: int | None = None  # set if this space stands in for its basis's
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether phi(x) is x, so that functions have `weights`."""
+        return isinstance(self.kernel, Linear) and self.rank is None
+
+    def function(self, intercept: bool = True, name: str = "") -> Function:
+        """An unknown f(x) = w.phi(x) + b. With a name, its parts are reported as w_name and b_name."""
+        return Function(self, intercept, name)
+
+    def expansion(self, points: Any, coefficients: Expression) -> Expansion:
+        """w = sum of coefficients_i phi(points_i), for a written dual."""
+        return Expansion(self, self.table.adopt(points), coefficients)
+
+    def surface(self, basis: Any, intercept: bool = True, name: str = "") -> Function:
+        """An unknown u.k(basis, x) + b, whose `weights` are u and whose `squared_norm` is |u|^2."""
+        return self.empirical(basis).function(intercept, name)
+
+    def empirical(self, basis: Any) -> "Space":
+        """The linear space on the features k(basis, x)."""
+        return Space(self.table, Linear(), self.rows, basis=Basis(self, self.table.adopt(basis)))
+
+    def using(
+        self, kernel: Any = None, features: Any = None, columns: Sequence[int] | None = None, name: str = ""
+    ) -> "Space":
+        """Another space over the same points.
+
+        `kernel` is a name, a callable, or a dict such as {"name": "rbf", "gamma": 0.5}; by default it stays.
+        `columns` keeps some features. `features` is a function of the coordinates, or a table with a row for each
+        row of X; to predict with such a table, pass it to `predict` under `name`.
+        """
+        if self.basis is not None:
+            if self.rank is None:
+                raise FormulationError("Call space.using(...) before space.empirical(...), not after.")
+            return self.basis.space.using(kernel, features, columns, name).low_rank(self.rank)
+        space = self
+        if callable(features):
+            space = replace(space, view=replace(space.view, steps=(*space.view.steps, features)))
+        elif features is not None:
+            space = replace(space, view=View(source=name), own_features=self._by_id(features, name or "features"))
+        if columns is not None:
+            step = Columns(tuple(int(column) for column in columns))
+            space = replace(space, view=replace(space.view, steps=(*space.view.steps, step)))
+        if kernel is None:
+            return space
+        rows = self.rows if space.own_features is not None else np.arange(self.table.training_rows)
+        return replace(space, kernel=make_kernel(kernel, space.coordinates(Points.of(self.table, rows))))
+
+    def low_rank(self, rank: int) -> "Space":
+        """Nystroem's approximation, on `rank` rows drawn with a fixed seed."""
+        if isinstance(self.kernel, Linear):
+            return self
+        drawn = np.random.default_rng(0).choice(self.rows, min(rank, len(self.rows)), replace=False)
+        landmarks = Points.of(self.table, np.sort(drawn))
+        F, pivots = factorise(self.operator(landmarks).block(np.arange(len(landmarks))))
+        mixing = scipy.linalg.solve_triangular(F[pivots], np.eye(len(pivots)), lower=True, trans="T")
+        return Space(self.table, Linear(), self.rows, basis=Basis(self, landmarks[pivots], mixing), rank=rank)
+
+    def gram(self, points: Any, others: Any = None) -> Array:
+        """The array k(points, others); by default, of the points with themselves."""
+        points = self.table.adopt(points)
+        others = points if others is None else self.table.adopt(others)
+        return self.kernel.matrix(self.coordinates(points), self.centres(others))
+
+    def diagonal(self, points: Any) -> Array:
+        """The array of k(x, x)."""
+        points = self.table.adopt(points)
+        return self.kernel.diagonal(self.coordinates(points), points.ids)
+
+    def factor(self, points: Any) -> Matrix:
+        """F with F F' = gram(points). For the linear kernel it is the points themselves."""
+        return self.operator(self.table.adopt(points)).features()
+
+    def coordinates(self, points: Points) -> Matrix:
+        """The points as the kernel sees them."""
+        if self.basis is not None:
+            features = self.basis.space.gram(points, self.basis.points)
+            return features if self.basis.mixing is None else features @ self.basis.mixing
+        if self.own_features is None:
+            return self.view.apply(points.array)
+        if points.ids.max(initial=-1) >= self.table.training_rows:
+            raise FormulationError("A space with its own table of features can be evaluated only at rows of X.")
+        return self.view.apply(self.own_features[points.ids])
+
+    def centres(self, points: Points) -> Matrix:
+        return self.kernel.centres(self.coordinates(points), points.ids)
+
+    def operator(self, points: Points, with_axes: bool = False) -> Gram:
+        """K over the points. Weight j is f's value on axis j, so `with_axes` appends the axes as further points."""
+        coordinates = self.coordinates(points)
+        if with_axes:
+            width = coordinates.shape[1]
+            if sp.issparse(coordinates) or width > 500:
+                coordinates = sp.vstack([sp.csr_array(coordinates), sp.eye_array(width)], format="csr")
+            else:
+                coordinates = np.vstack([coordinates, np.eye(width)])
+        return self.kernel.gram(coordinates, points.ids)
+
+    @property
+    def dimension(self) -> int:
+        """The number of coordinates."""
+        return int(self.coordinates(Points.of(self.table, self.rows[:1])).shape[1])
+
+    def fixed(self, points: Any, coefficients: Array, intercept: float = 0.0) -> Fitted:
+        """The known function sum of coefficients_i k(points_i, x) + intercept."""
+        points, coefficients = self.table.adopt(points), np.asarray(coefficients, dtype=float)
+        ids, places = np.unique(points.ids, return_inverse=True)
+        points, coefficients = Points.of(self.table, ids), np.bincount(places, coefficients, len(ids))
+        gram = self.operator(points)
+        weights = coefficients @ gram.matrix if isinstance(gram, FeatureGram) else None
+        return Fitted(self, points, coefficients, weights, float(intercept), gram.norm(coefficients))
+
+    def plane(self, weights: Array, intercept: float = 0.0) -> Fitted:
+        """The known function weights.x + intercept, in a linear space."""
+        if not self.is_linear:
+            raise FormulationError("space.plane needs the linear kernel. Use space.fixed(points, coefficients).")
+        weights, nowhere = np.asarray(weights, dtype=float), Points.of(self.table, np.arange(0))
+        return Fitted(self, nowhere, np.zeros(0), weights, float(intercept), float(np.linalg.norm(weights)))
+
+    def _by_id(self, features: Any, name: str) -> Matrix:
+        given = as_matrix(features, name)
+        if given.shape[0] != len(self.rows):
+            raise InputError(f"{name} has {given.shape[0]} rows, but X has {len(self.rows)}. Give one for each.")
+        places = np.zeros(self.table.training_rows, dtype=np.intp)
+        places[self.rows] = np.arange(len(self.rows))
+        return given[places]

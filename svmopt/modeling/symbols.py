@@ -1,0 +1,25 @@
+"""Hyperparameters as named symbols, for reading a formulation as mathematics."""
+
+from typing import Any
+
+import cvxpy as cp
+
+from svmopt.errors import InputError
+
+
+class Symbol(cp.Parameter):  # type: ignore[misc]
+    """A hyperparameter that stays a name in the expressions, and has a stand-in value."""
+
+    def __format__(self, specification: str) -> str:
+        return format(number(self), specification)
+
+
+def number(value: Any) -> float:
+    """The value of a hyperparameter, for code outside cvxpy, such as np.exp, that cannot take a symbol."""
+    return float(value.value if isinstance(value, cp.Expression) else value)
+
+
+def require(condition: Any, message: str) -> None:
+    """Refuse the fit unless `condition` holds. The message should give the value, the reason and the way out."""
+    if not (condition.value() if isinstance(condition, cp.Constraint) else condition):
+        raise InputError(message)
