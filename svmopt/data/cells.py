@@ -30,7 +30,7 @@ _LARGEST_EXACT_INTEGER = 2.0**53
 
 def clean(text: str) -> str:
     """One spelling for text that looks the same."""
-    return unicodedata.normalize("NFC", text).strip()
+    return unicodedata.normalize("NFC", text).strip("\0").strip()
 
 
 def to_number(text: str, decimal: str = ".") -> float | None:

@@ -32,17 +32,21 @@ def _bundled(load: Callable[..., Any], *, name_classes: bool = True) -> Table:
     return from_arrays(bunch.data, bunch.target_names[bunch.target] if name_classes else bunch.target)
 
 
-# `builtin:NAME`. A generator fixes its seed, so that a name always means the same data.
-BUILTINS: dict[str, Callable[[], Table]] = {
+def _generated(make: Callable[..., Any], random_state: int = 0, **settings: Any) -> Table:
+    return from_arrays(*make(random_state=random_state, **settings))
+
+
+# `builtin:NAME`. A generator fixes its seed, so that a name always means the same data; experiments can pass keywords.
+BUILTINS: dict[str, Callable[..., Table]] = {
     "breast_cancer": partial(_bundled, datasets.load_breast_cancer),
     "diabetes": partial(_bundled, datasets.load_diabetes, name_classes=False),
     "digits": partial(_bundled, datasets.load_digits),
     "iris": partial(_bundled, datasets.load_iris),
     "wine": partial(_bundled, datasets.load_wine),
-    "blobs": lambda: from_arrays(*datasets.make_blobs(300, centers=3, random_state=0)),
-    "circles": lambda: from_arrays(*datasets.make_circles(300, noise=0.1, factor=0.5, random_state=0)),
-    "friedman1": lambda: from_arrays(*datasets.make_friedman1(400, noise=1.0, random_state=0)),
-    "moons": lambda: from_arrays(*datasets.make_moons(300, noise=0.2, random_state=0)),
+    "blobs": partial(_generated, datasets.make_blobs, n_samples=300, centers=3),
+    "circles": partial(_generated, datasets.make_circles, n_samples=300, noise=0.1, factor=0.5),
+    "friedman1": partial(_generated, datasets.make_friedman1, n_samples=400, noise=1.0),
+    "moons": partial(_generated, datasets.make_moons, n_samples=300, noise=0.2),
 }
 
 # The GitHub repository that holds each public file used by the shipped configurations and benchmarks.

@@ -60,6 +60,11 @@ def test_a_workbook_with_two_tables_needs_a_sheet(tmp_path):
     assert read_table(tmp_path / "t.xlsx", ReadOptions(sheet="test")).column("x").tolist() == [2, 5]
 
 
+def test_a_workbook_mixes_stored_numbers_with_typed_decimal_commas(tmp_path):
+    pd.DataFrame({"x": [1.234, "2,5"], "y": ["a", "b"]}).to_excel(tmp_path / "t.xlsx", index=False)
+    assert read_table(tmp_path / "t.xlsx").column("x").tolist() == [1.234, 2.5]
+
+
 def test_parquet_without_pyarrow_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
     with pytest.raises(InputError, match=r"svmopt\[parquet\]"):

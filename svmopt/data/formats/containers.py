@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from svmopt.data.cells import decimal_mark
 from svmopt.data.formats.grid import read_grid
-from svmopt.data.formats.header import Row
 from svmopt.data.options import ReadOptions
 from svmopt.data.table import Table
 from svmopt.data.wording import listing
@@ -41,14 +41,22 @@ def read_workbook(content: bytes, options: ReadOptions, known: Collection[str] |
     tables = [title for title, rows in grids.items() if len(rows) > 1 and len(rows[0][1]) > 1] or titles[:1]
     if len(tables) > 1:
         raise InputError(f"the sheets {listing(tables)} all hold tables. Choose one with --sheet.")
-    # Stored numbers have a point whatever the user's language; only numbers typed as text can have a comma.
-    return read_grid(grids[tables[0]], replace(options, decimal=options.decimal or "."), known, trust_point=True)
+    rows = grids[tables[0]]
+    # Only numbers that were typed as text have a decimal mark of their own; stored ones are written to match.
+    typed = (cell for _, cells in rows for cell in cells if isinstance(cell, str))
+    decimal = options.decimal or decimal_mark(typed, trust_point=True)
+    spelt = (
+        (line, [str(cell).replace(".", decimal) if isinstance(cell, float) else str(cell) for cell in cells])
+        for line, cells in rows
+    )
+    return read_grid(spelt, replace(options, decimal=decimal), known, trust_point=True)
 
 
-def _sheet_rows(sheet: Any, skip: int) -> list[Row]:
+def _sheet_rows(sheet: Any, skip: int) -> list[tuple[int, list[Any]]]:
+    """The rows and columns that hold anything."""
     sheet.reset_dimensions()  # some programs record them wrongly
     filled = [
-        (line, {at: str(cell) for at, cell in enumerate(row) if cell is not None})
+        (line, {at: cell for at, cell in enumerate(row) if cell is not None})
         for line, row in enumerate(sheet.iter_rows(values_only=True), 1)
         if line > skip and any(cell is not None for cell in row)
     ]

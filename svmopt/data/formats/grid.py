@@ -126,6 +126,8 @@ def _columns_with_data(cells: Array, header: list[str] | None, notes: list[str])
     if header is None:
         while is_empty(kept[-1]):
             kept.pop()
+        if len(kept) < cells.shape[1]:
+            notes.append(f"The columns after the first {len(kept)} are blank, and were left out.")
         return kept
     kept = [at for at in kept if header[at] or not is_empty(at)]
     # Files are often sorted by label, so row numbers would give the label away.
