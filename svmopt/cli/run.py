@@ -1,0 +1,28 @@
+"""`svmopt run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def run(
+    config: Annotated[Path, typer.Argument(metavar="CONFIG", help="The experiment, as a YAML file.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="The results folder. A rerun does only what it lacks.", show_default="results/CONFIG"
+        ),
+    ] = None,
+    jobs: Annotated[
+        int, typer.Option("--jobs", "-j", metavar="N", help="Local processes; -1 for one on each core.")
+    ] = 1,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the config and count the fits; run none.")] = False,
+) -> None:
+    """Run an experiment: nested cross-validation, significance tests and a report."""
+    from svmopt import experiments
+
+    experiments.run(config, out or Path("results", config.stem), jobs=jobs, scheduler=scheduler, dry_run=dry_run)

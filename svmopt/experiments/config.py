@@ -1,0 +1,233 @@
+"""What a config may say. These classes check it, and are the source of config.schema.json."""
+
+import json
+from collections.abc import Callable
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
+from pydantic.json_schema import SkipJsonSchema
+
+from svmopt.errors import unknown_name
+from svmopt.experiments.document import Document, Location
+
+
+def _listed(value: Any) -> Any:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _one_or_more(item: Any) -> BeforeValidator:
+    return BeforeValidator(_listed, json_schema_input_type=item | list[item])
+
+
+def _short_for(key: str, is_short: Callable[[Any], bool], written: Any) -> BeforeValidator:
+    """Let a bare value stand for a mapping with that one key."""
+    return BeforeValidator(lambda value: {key: value} if is_short(value) else value, json_schema_input_type=written)
+
+
+def _is_no_mapping(value: Any) -> bool:
+    return not isinstance(value, dict)
+
+
+_NUMBERS = {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 3}
+_RANGE = {"properties": dict.fromkeys(("log2", "log10", "linear"), _NUMBERS), "additionalProperties": False}
+
+Scale = Literal["standard", "minmax", "none"]
+Text = Annotated[str, BeforeValidator(lambda value: fspath(value) if isinstance(value, PathLike) else value)]
+Texts = Annotated[list[str], _one_or_more(str | int)]
+Label = Annotated[Any, WithJsonSchema({"type": ["string", "number", "boolean"]})]
+Named = Annotated[Any, WithJsonSchema({"type": "string"})]  # from Python, also the object itself
+Axis = Annotated[Any, WithJsonSchema({"anyOf": [{"type": "array", "minItems": 1}, {"type": "object", **_RANGE}]})]
+Count = Annotated[int, Field(strict=True)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", coerce_numbers_to_str=True, use_attribute_docstrings=True, allow_inf_nan=False
+    )
+
+
+class Input(Section):
+    """An extra input to fit: columns of the data set, a file, or a value written out."""
+
+    columns: Annotated[Any, WithJsonSchema({"type": ["string", "integer", "array"]})] = None
+    """One column is passed as it is. A list of columns is a table of features, scaled within each fold."""
+    path: Text | None = None
+    """A file of points, or of one value for each row."""
+    value: Any = None
+    """The input itself."""
+    scale: Scale | None = None
+    """How to scale a table of columns. Default: as the features."""
+
+
+class Noise(Section):
+    labels: float = Field(0, ge=0, le=1)
+    """The share of training labels to change; for regression, the noise's deviation relative to the target's."""
+    features: float = Field(0, ge=0)
+    """The deviation of Gaussian noise, relative to each numeric column's. Test rows get it too."""
+
+
+class DatasetConfig(Section):
+    name: str | None = Field(None, min_length=1)
+    """The name in tables. Default: that of the file."""
+    path: Text | None = None
+    """A file (relative to this one; ${SVMOPT_DATA} is expanded), builtin:NAME or openml:NAME."""
+    generator: Named = None
+    """Instead of a path: package.function or file.py:function, which returns (X, y) or a data frame."""
+    X: SkipJsonSchema[Any] = None
+    y: SkipJsonSchema[Any] = None
+    args: dict[str, Any] = {}
+    """Arguments of the generator."""
+    vary: dict[str, Axis] = {}
+    """Arguments of the generator with several values. Each combination is a data set."""
+    test: Text | None = None
+    """A hold-out file, which takes the place of the outer folds."""
+    target: Texts | None = None
+    """The column to predict, or several for multi-label data. Default: the last."""
+    drop: Texts = []
+    """Columns that are no features, such as ids and leaks."""
+    data: dict[str, Annotated[Input, _short_for("columns", _is_no_mapping, Input | str | int | list[str | int])]] = {}
+    """Extra inputs, by the name that a formulation gives them. Each model gets those that it takes."""
+    groups: Label = None
+    """A column whose rows with one value stay in one fold. The input `bags` does this by itself."""
+    time: Label = None
+    """Split forward in time: a column of numbers or ISO dates, or true where the rows are oldest first."""
+    classes: list[Label] | None = Field(None, min_length=2)
+    """Keep only the rows of these classes."""
+    positive: Label = None
+    """The class that f1, precision and recall are about. Default: the last in sorted order."""
+    inliers: Annotated[list[Label], _one_or_more(Label)] | None = None
+    """For outlier detection: the normal classes. They are labelled +1 and the others -1."""
+    sample: Count | None = Field(None, ge=4)
+    """Use at most this many rows, drawn at random; with `time`, the latest."""
+    labeled: float | None = Field(None, gt=0)
+    """The share (under 1) or number of training rows that keep their label. The rest become X_unlabeled."""
+    noise: Noise = Noise()
+    """Noise to add, the same for every model."""
+    scale: Scale | None = None
+    """This data set's own scaling."""
+    format: str | None = None
+    """arff, csv, jsonl, libsvm, npz, parquet or xlsx, where the file does not show it."""
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    header: bool | None = None
+    skip_rows: Count = 0
+    sheet: str | None = None
+    missing: Texts = []
+    """Further spellings of a missing value."""
+    text: Texts = []
+    """Columns to read as categories, although they look like numbers."""
+
+
+class Component(Section):
+    formulation: Named = None
+    """A registered name, or file.py:function."""
+    estimator: Named = None
+    """Any scikit-learn class, as package.Class or file.py:Class."""
+    params: dict[str, Any] = {}
+    """Fixed parameters."""
+
+
+class ModelConfig(Component):
+    name: str | None = Field(None, min_length=1)
+    """The name in tables. Default: that of the formulation or class."""
+    grid: Annotated[list[dict[str, Axis]], _one_or_more(dict[str, Axis])] = []
+    """Values to search on the inner folds: lists, or ranges such as {log2: [-5, 5, 2]}. Or a list of such grids."""
+    tie: dict[str, str] = {}
+    """Parameters that follow another: {C2: C1} keeps C2 equal to C1."""
+    select: Annotated[Component, _short_for("estimator", _is_no_mapping, Component | str)] | None = None
+    """A feature selector or other transformer, fitted in each fold. The grid names its parameters select__NAME."""
+    scale: Scale | None = None
+    """This model's own scaling."""
+    fit_on: Literal["inliers", "all"] = "inliers"
+    """The training rows that an outlier detector sees."""
+
+
+class Evaluation(Section):
+    folds: Count = Field(5, ge=2)
+    """Outer folds, which give the scores."""
+    inner_folds: Count = Field(3, ge=2)
+    """Folds within each training set, which choose the parameters."""
+    repeats: Count = Field(1, ge=1, le=1000)
+    """Repeat r shuffles with seed + r."""
+    seed: Count = Field(0, ge=0, le=2**31)
+    test_size: float | None = Field(None, gt=0, lt=1)
+    """Hold out this share of the rows once in each repeat, instead of outer folds."""
+    gap: Count = Field(0, ge=0)
+    """In time splits, the time steps left out between training and test rows."""
+    metrics: Annotated[list[str], _one_or_more(str)] = []
+    """scikit-learn's scorer names, or fit_seconds, predict_seconds, n_support, support_fraction. The first selects."""
+    control: str | None = None
+    """The model that the others are tested against. Default: the first."""
+    alpha: float = Field(0.05, ge=1e-6, le=0.5)
+    """The level of the significance tests."""
+
+
+class Config(Section):
+    """An experiment for `svmopt run`."""
+
+    title: str | None = None
+    """The heading of the report."""
+    datasets: list[Annotated[DatasetConfig, _short_for("path", _is_no_mapping, DatasetConfig | str)]] = Field(
+        min_length=1
+    )
+    models: list[Annotated[ModelConfig, _short_for("formulation", _is_no_mapping, ModelConfig | str)]] = Field(
+        min_length=1
+    )
+    scale: Scale = "standard"
+    """How to scale the features. It is fitted on each training fold."""
+    scale_target: bool = False
+    """Standardise a regression target for fitting. Scores stay in its own units."""
+    evaluation: Evaluation = Evaluation()
+
+
+def json_schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Config.model_json_schema()}
+
+
+def parse_config(document: Document) -> Config:
+    try:
+        return Config.model_validate(document.content)
+    except ValidationError as invalid:
+        for error in invalid.errors():
+            document.complain(error["loc"], _describe(error))
+    raise document.error()
+
+
+def _describe(error: Any) -> str:
+    given = f"{error['input']!r:.60}"
+    match error["type"]:
+        case "extra_forbidden":
+            return str(unknown_name("key", error["loc"][-1], _keys(error["loc"][:-1])))
+        case "missing":
+            return "This key is required."
+        case "model_type" | "dict_type":
+            hint = "" if error["loc"] else " A config has the keys datasets and models."
+            return f"Expected keys with values, as in {{key: value}}, not {given}.{hint}"
+        case "literal_error":
+            return str(unknown_name("value", error["input"], error["ctx"]["expected"].split("'")[1::2]))
+    return f"{error['msg']}, not {given}."
+
+
+def _keys(location: Location) -> list[str]:
+    """The keys allowed in the section at `location`."""
+
+    def sections(annotation: Any) -> list[type[Section]]:
+        if isinstance(annotation, type) and annotation in _SECTIONS:
+            return [annotation]
+        return [section for part in get_args(annotation) for section in sections(part)]
+
+    section: type[Section] = Config
+    for key in location:
+        if key in section.model_fields:
+            section = [*sections(section.model_fields[str(key)].annotation), section][0]
+    return [key for key in section.model_fields if key not in ("X", "y")]
+
+
+_SECTIONS = (Input, Noise, DatasetConfig, Component, ModelConfig, Evaluation)
+
+
+if __name__ == "__main__":
+    Path(__file__).with_suffix(".schema.json").write_text(json.dumps(json_schema(), indent=1) + "\n", encoding="utf-8")

@@ -1,0 +1,95 @@
+"""Parameter grids: their points, the order in which to fit them, and their edges."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from sklearn.model_selection import ParameterGrid
+
+from svmopt.errors import InputError, TooLargeError, unknown_name
+from svmopt.experiments.identity import canonical
+
+MAX_POINTS = 10_000
+SELECTOR_PREFIX = "select__"
+RANGES: dict[str, Callable[[Any], Any]] = {
+    "log2": lambda power: 2.0**power,
+    "log10": lambda power: 10.0**power,
+    "linear": lambda value: value,
+}
+_KERNEL_OPTIONS = ("kernel", "gamma", "degree", "coef0", "rank")
+
+Point = dict[str, Any]
+Axes = dict[str, list[Any]]
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def axis_values(written: Any) -> list[Any]:
+    """The values of one parameter, written as a list or as a range such as {log2: [first, last, step]}."""
+    if isinstance(written, list) and written:
+        return written
+    if not isinstance(written, Mapping) or len(written) != 1:
+        raise InputError(
+            f"{written!r} is not a list of values or a range. Write [0.1, 1, 10] or {{log2: [-5, 5]}}, "
+            "or put a fixed value under params."
+        )
+    ((kind, bounds),) = written.items()
+    if kind not in RANGES:
+        raise unknown_name("range", kind, RANGES)
+    if not (
+        isinstance(bounds, list) and len(bounds) in (2, 3) and all(is_number(b) and abs(b) < math.inf for b in bounds)
+    ):
+        raise InputError(f"A range is [first, last] or [first, last, step] in numbers, not {bounds!r}.")
+    first, last, step = (*bounds, 1 if bounds[1] >= bounds[0] else -1)[:3]
+    if step == 0 or (last - first) / step < 0:
+        raise InputError(f"A step of {step} never leads from {first} to {last}.")
+    if kind != "linear" and max(abs(first), abs(last)) > 100:
+        raise InputError(f"A {kind} range holds exponents, at most 100 in size: [-3, 3] and not {bounds!r}.")
+    steps = (last - first) / step + 1e-9
+    require_small(steps + 1)
+    if steps < 1 and first != last:
+        raise InputError(f"A step of {step} from {first} passes {last} at once. Give a smaller step as a third number.")
+    positions = [first + step * count for count in range(int(steps) + 1)]
+    return [
+        RANGES[kind](at if isinstance(at, int) else round(at, 11 - math.floor(math.log10(abs(step)))))
+        for at in positions
+    ]
+
+
+def require_small(points: float) -> None:
+    if points >= MAX_POINTS + 1:
+        raise TooLargeError(
+            f"This grid has {points:,.0f} points; the limit is {MAX_POINTS:,}. Take larger steps, or tie parameters."
+        )
+
+
+def grid_points(grids: list[Axes], ties: Mapping[str, str]) -> list[Point]:
+    """The distinct points, in the order of scikit-learn's GridSearchCV, which settles ties."""
+    require_small(sum(math.prod(float(len(values)) for values in axes.values()) for axes in grids))
+    points = [
+        point | {follower: point[leader] for follower, leader in ties.items() if leader in point}
+        for point in ParameterGrid(grids)
+    ]
+    return list({canonical(point): point for point in points}.values())
+
+
+def fitting_order(point: Point) -> tuple[Any, ...]:
+    """A sort key: by selector, then by kernel, then by the other parameters, and last by ascending cost C."""
+    stages: list[list[Any]] = [[], [], [], []]
+    for name, value in sorted(point.items()):
+        is_cost = name.rpartition("__")[2].startswith("C")
+        stage = 0 if name.startswith(SELECTOR_PREFIX) else 1 if name in _KERNEL_OPTIONS else 3 if is_cost else 2
+        stages[stage].append((name, "", value) if is_number(value) else (name, canonical(value), 0))
+    return tuple(map(tuple, stages))
+
+
+def edges(grids: list[Axes], point: Point) -> dict[str, str]:
+    """The parameters of `point` at the "lowest" or "highest" of three or more numbers in their grid."""
+    found = {}
+    for name, value in point.items():
+        numbers = {number for axes in grids for number in axes.get(name, ()) if is_number(number)}
+        if len(numbers) >= 3 and is_number(value) and value != 0 and value in (min(numbers), max(numbers)):
+            found[name] = "lowest" if value == min(numbers) else "highest"
+    return found

@@ -1,0 +1,95 @@
+"""The results as booktabs tables, to \\input into a paper."""
+
+import itertools
+import unicodedata
+
+from svmopt.experiments.summary import Cell, Summary
+
+_WIDTH = 76  # about as many characters as fit across an article's page
+_ROWS = 40
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+_ESCAPES = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[*`"}  # these join with their neighbours
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        '"': "''",
+        "\n": " ",
+        "±": r"$\pm$",
+        "†": r"$\dagger$",
+        "∞": r"$\infty$",
+        "≤": r"$\le$",
+        "≥": r"$\ge$",
+        "\N{SCRIPT SMALL L}": r"$\ell$",
+    }
+    | {
+        letter: f"$\\{name if letter.islower() else name.title()}$"
+        for letter in _GREEK
+        for name in [unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")]
+    }
+)
+
+
+def escape(text: str) -> str:
+    return text.translate(_ESCAPES).replace("--", "-{}-{}")
+
+
+def latex_tables(summaries: list[Summary], control: str, alpha: float) -> str:
+    lines = [r"% Needs \usepackage{booktabs}."]
+    for summary in summaries:
+        header, rows = summary.table()
+        caption = summary.caption[0].upper() + summary.caption[1:]
+        for finding in summary.findings(control, alpha):
+            if finding.title == "Friedman test":
+                caption += f" {finding.title}: {finding.text}"
+        for top, (left, right) in itertools.product(range(0, len(rows), _ROWS), _column_blocks(header, rows)):
+            body = [_line(label, cells[left:right]) for label, cells in rows[top : top + _ROWS]]
+            if summary.mean_ranks is not None and not summary.models_run_down and top + _ROWS >= len(rows):
+                body.insert(-1, r"\midrule")
+            names = header[1:][left:right]
+            first = (top, left) == (0, 0)
+            lines += [
+                "",
+                r"\begin{table}[htbp]",
+                r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+                rf"\caption{{{escape(caption if first else f'{summary.label}, continued.')}}}",
+                *[rf"\label{{tab:{summary.metric.replace('_', '-')}}}"] * first,
+                rf"\begin{{tabular}}{{l{'r' * len(names)}}}",
+                r"\toprule",
+                " & ".join(map(escape, [header[0], *names])) + r" \\",
+                r"\midrule",
+                *body,
+                r"\bottomrule",
+                r"\end{tabular}",
+                r"\end{table}",
+            ]
+    return "\n".join(lines) + "\n"
+
+
+def _column_blocks(header: list[str], rows: list[tuple[str, list[Cell]]]) -> list[tuple[int, int]]:
+    """Runs of score columns that fit on the page beside the labels."""
+    room = _WIDTH - max(len(label) for label in [header[0], *(label for label, _ in rows)])
+    starts, used = [0], 0
+    for index, name in enumerate(header[1:]):
+        cells = [row[index] for _, row in rows]
+        width = 2 + max(len(name), *(len(c.mean + c.deviation) + 3 * bool(c.deviation) + c.uncertified for c in cells))
+        if used and used + width > room:
+            starts, used = [*starts, index], 0
+        used += width
+    return list(itertools.pairwise([*starts, len(header) - 1]))
+
+
+def _line(label: str, cells: list[Cell]) -> str:
+    return " & ".join([escape(label), *map(_cell, cells)]) + r" \\"
+
+
+def _cell(cell: Cell) -> str:
+    if not cell.mean[-1].isdigit():
+        return cell.mean
+    mean = rf"\mathbf{{{cell.mean}}}" if cell.best else cell.mean
+    return "$" + mean + rf" \pm {cell.deviation}" * bool(cell.deviation) + r"^\dagger" * cell.uncertified + "$"

@@ -1,0 +1,177 @@
+"""Do the fits of a plan that the store does not hold yet."""
+
+from collections import deque
+from collections.abc import Iterator
+from functools import cache
+from importlib.metadata import version
+from typing import Any, Protocol
+
+import numpy as np
+
+from svmopt.arrays import Array
+from svmopt.experiments import fitting
+from svmopt.experiments.fitting import Record
+from svmopt.experiments.identity import digest
+from svmopt.experiments.models import Candidate
+from svmopt.experiments.planning import Job, Plan
+from svmopt.experiments.pools import Pool, Task
+from svmopt.experiments.splits import Split
+from svmopt.experiments.store import Store
+
+_RELEASES = version("svmopt"), version("scikit-learn")
+
+
+class Listener(Protocol):
+    def advance(self, fits: int) -> None: ...
+
+    def fail(self, text: str) -> None: ...
+
+
+class Runner:
+    """A job is a search on each inner fold, and then one final fit. The store keeps them apart, by grid point, so a
+    wider grid or a further metric reuses what is known. A failure counts for this run only: the next tries again.
+    """
+
+    def __init__(self, plan: Plan, store: Store) -> None:
+        self.plan, self._store = plan, store
+        self._failures: dict[str, dict[str, Record]] = {}  # by the key of a search, then by that of a candidate
+        self._failed_fits: dict[Job, Record] = {}
+        self._key = cache(self._make_key)
+
+    def _make_key(self, job: Job, split_key: str, *what: str) -> str:
+        return digest(_RELEASES, job.entry.study.key, job.model.learner.key, split_key, what)
+
+    def _search_key(self, job: Job, split: Split) -> str:
+        return self._key(job, split.key, "search", self.plan.metrics[0])
+
+    def _final_key(self, job: Job, chosen: Candidate) -> str:
+        return self._key(job, job.fold.outer.key, "final", chosen.key, *sorted(self.plan.metrics))
+
+    def _inner(self, job: Job) -> list[Split]:
+        return job.fold.inner if len(job.model.candidates) > 1 else []
+
+    def _searched(self, job: Job, split: Split) -> dict[str, Record]:
+        key = self._search_key(job, split)
+        return self._store.get(key) | self._failures.get(key, {})
+
+    def _unsearched(self, job: Job, split: Split) -> list[Candidate]:
+        known = self._searched(job, split)
+        return [candidate for candidate in job.model.in_fitting_order if candidate.key not in known]
+
+    def inner_records(self, job: Job) -> list[list[Record]]:
+        """By candidate, then by inner fold."""
+        searches = [self._searched(job, split) for split in self._inner(job)]
+        return [[search.get(candidate.key, {}) for search in searches] for candidate in job.model.candidates]
+
+    def inner_scores(self, job: Job) -> Array:
+        """Each candidate's mean score, or NaN where it has none on some fold."""
+        scores = np.array([[record.get("score", np.nan) for record in row] for row in self.inner_records(job)])
+        return np.asarray(scores.mean(axis=1) if scores.size else np.full(len(scores), np.nan))
+
+    def choice(self, job: Job) -> Candidate | None:
+        """The first of the best candidates. None where none has a score."""
+        if not self._inner(job):
+            return job.model.candidates[0]
+        scores = self.inner_scores(job)
+        return None if np.isnan(scores).all() else job.model.candidates[int(np.nanargmax(scores))]
+
+    def outcome(self, job: Job) -> Record:
+        """The record of the job's final fit, which is empty until there is one."""
+        if job in self._failed_fits:
+            return self._failed_fits[job]
+        chosen = None if self._search_fits_left(job) else self.choice(job)
+        return self._store.get(self._final_key(job, chosen)) if chosen else {}
+
+    def fits(self, job: Job) -> int:
+        return len(self._inner(job)) * len(job.model.candidates) + 1
+
+    def fits_left(self, job: Job) -> int:
+        return self._search_fits_left(job) + (not self.outcome(job))
+
+    def _search_fits_left(self, job: Job) -> int:
+        return sum(len(self._unsearched(job, split)) for split in self._inner(job))
+
+    def run(self, pool: Pool, listener: Listener) -> None:
+        self._listener, self._shown = listener, set[Any]()
+        fresh = (step for job in self.plan.jobs if self.fits_left(job) for step in self._steps(job))
+        urgent: deque[tuple[Job, Split | None]] = deque()  # the rest of jobs under way, so that they finish first
+        running = 0
+        while True:
+            while pool.has_room() and (step := urgent.popleft() if urgent else next(fresh, None)):
+                pool.submit(*self._task(*step))
+                running += 1
+            if not running:
+                return
+            (job, split, asked), result = pool.collect()
+            running -= 1
+            if split is None:
+                self._finish(job, asked[0], result)
+                continue
+            self._note_search(job, split, asked, result)
+            if self._unsearched(job, split):
+                urgent.append((job, split))
+            else:
+                urgent.extend(self._final_step(job))
+
+    def _steps(self, job: Job) -> Iterator[tuple[Job, Split | None]]:
+        searches = [(job, split) for split in self._inner(job) if self._unsearched(job, split)]
+        yield from searches or self._final_step(job)
+
+    def _final_step(self, job: Job) -> list[tuple[Job, None]]:
+        if self._search_fits_left(job):
+            return []
+        if self.choice(job) is None:
+            errors = (record["error"] for row in self.inner_records(job) for record in row if "error" in record)
+            cause = next(errors, f"{self.plan.metrics[0]} is undefined on an inner fold. Use fewer inner_folds.")
+            self._finish(job, None, {"error": f"No grid point has a score. {cause}"})
+            return []
+        if self.outcome(job):
+            self._listener.advance(1)
+            return []
+        return [(job, None)]
+
+    def _task(self, job: Job, split: Split | None) -> tuple[Any, Task]:
+        shared = {job.entry.study.key: job.entry.study, job.model.learner.key: job.model.learner}
+        if split is None:
+            chosen = self.choice(job)
+            return (job, None, [chosen]), Task(fitting.evaluate, shared, (job.fold.outer, chosen, self.plan.metrics))
+        asked = self._unsearched(job, split)
+        return (job, split, asked), Task(fitting.search, shared, (split, asked, self.plan.metrics[0]))
+
+    def _note_search(self, job: Job, split: Split, asked: list[Candidate], result: Any) -> None:
+        if isinstance(result, BaseException):
+            result = dict.fromkeys((candidate.key for candidate in asked), fitting.describe_failure(result))
+        key, lasting = self._search_key(job, split), {}
+        for candidate in (candidate for candidate in asked if candidate.key in result):
+            record = result[candidate.key]
+            if is_failure(record):
+                self._failures.setdefault(key, {})[candidate.key] = record
+                self._report(job, f"at {candidate}", record)
+            else:  # an infeasible point stays so
+                lasting[candidate.key] = {name: value for name, value in record.items() if name != "traceback"}
+        if lasting:
+            self._store.put(key, self._store.get(key) | lasting)
+        self._listener.advance(len(result))
+
+    def _finish(self, job: Job, chosen: Candidate | None, result: Any) -> None:
+        record = fitting.describe_failure(result) if isinstance(result, BaseException) else result
+        if chosen is None or "error" in record:
+            self._failed_fits[job] = record
+            self._report(job, "", record)
+        else:
+            self._store.put(self._final_key(job, chosen), record)
+        self._listener.advance(1)
+
+    def _report(self, job: Job, where: str, record: Record) -> None:
+        """Show each failed job, and each distinct failure in a model's search on one data set."""
+        seen = (job.entry.name, job.model.name, record["error"]) if where else job
+        if seen not in self._shown:
+            self._shown.add(seen)
+            text = f"{job}{', ' * bool(where)}{where}: {record['error']}"
+            self._store.log_failure(f"{text}\n{record.get('traceback', '')}")
+            self._listener.fail(text)
+
+
+def is_failure(record: Record) -> bool:
+    """Whether a grid point went wrong. One that is merely infeasible did not."""
+    return "error" in record and not record["infeasible"]

@@ -1,0 +1,143 @@
+"""Which rows train and which test, at both levels, and what is done to the training labels."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn import model_selection
+
+from svmopt.arrays import Array
+from svmopt.errors import InputError
+from svmopt.experiments.config import DatasetConfig, Evaluation
+from svmopt.experiments.datasets import TIME, Study
+from svmopt.experiments.identity import digest
+from svmopt.limits import require_memory
+
+_LABEL_NOISE, FEATURE_NOISE = 1, 2  # separate random streams
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Array
+    test: Array | None  # None for the hold-out file
+    hidden: Array  # training rows whose labels are withheld
+    seed: int
+    noisy_y: Array | None = None  # all labels, with noise in those of the outer training rows
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.train, self.test, self.hidden, self.seed, self.noisy_y)
+
+
+@dataclass(frozen=True)
+class Fold:
+    repeat: int
+    number: int
+    outer: Split
+    inner: list[Split]
+
+
+def split_kind(study: Study, evaluation: Evaluation) -> str:
+    if study.test is not None:
+        return "file"
+    return "time" if TIME in study.train.data else "random" if evaluation.test_size else "folds"
+
+
+def fold_count(study: Study, evaluation: Evaluation) -> tuple[int, int]:
+    """Repeats, and outer folds in each. Time has one order, so its splits are not repeated."""
+    repeats = 1 if TIME in study.train.data else evaluation.repeats
+    return repeats, 1 if study.test is not None or evaluation.test_size else evaluation.folds
+
+
+def make_folds(study: Study, config: DatasetConfig, evaluation: Evaluation, searched: bool) -> list[Fold]:
+    if TIME in study.train.data and study.groups is not None:
+        raise InputError("A split in time cannot also keep groups or bags together. Choose one.")
+    if "bags" in study.train.data and (config.labeled or config.noise.labels):
+        raise InputError("labeled and noise.labels act on single rows, but these labels belong to bags.")
+    rows = np.arange(len(study.train))
+    repeats, per_repeat = fold_count(study, evaluation)
+    size = 8 * len(rows) * repeats * per_repeat * (2 + searched * evaluation.inner_folds)
+    require_memory(size, "Listing the folds", "Use fewer folds or repeats.")
+    folds = []
+    for repeat in range(repeats):
+        seed = evaluation.seed + repeat
+        pairs: list[tuple[Array, Any]] = [(rows, None)]
+        if study.test is None:
+            pairs = _divide(study, rows, study.y, evaluation.folds, evaluation.test_size, evaluation.gap, seed)
+        for number, (train, test) in enumerate(pairs):
+            random = np.random.default_rng([seed, number, _LABEL_NOISE])
+            train, hidden = _hide(study, train, config.labeled, seed)
+            noisy_y = _noisy(study, train, config.noise.labels, random) if config.noise.labels else None
+            outer = Split(train, test, hidden, seed, noisy_y)
+            y = study.y if noisy_y is None else noisy_y
+            inner = _divide(study, train, y, evaluation.inner_folds, None, evaluation.gap, seed) if searched else []
+            folds.append(Fold(repeat, number, outer, [_within(study, outer, *pair) for pair in inner]))
+    return folds
+
+
+def _within(study: Study, outer: Split, train: Array, test: Array) -> Split:
+    hidden = outer.hidden[outer.hidden < train[-1]] if TIME in study.train.data else outer.hidden
+    return replace(outer, train=train, test=test, hidden=hidden)
+
+
+def _divide(
+    study: Study, rows: Array, y: Array, folds: int, test_size: float | None, gap: int, seed: int
+) -> list[tuple[Array, Array]]:
+    stratified, groups = study.task == "classifier", study.groups
+    try:
+        if TIME in study.train.data:
+            return _forward(rows, study.train.data[TIME][rows], folds, test_size, gap)
+        if test_size:
+            plain = "StratifiedShuffleSplit" if stratified else "ShuffleSplit"
+            name, options = plain if groups is None else "GroupShuffleSplit", {"n_splits": 1, "test_size": test_size}
+        else:
+            name = "Stratified" * stratified + "Group" * (groups is not None) + "KFold"
+            options = {"n_splits": folds, "shuffle": True}
+        splitter = getattr(model_selection, name)(**options, random_state=seed)
+        pairs = list(splitter.split(rows, y[rows], None if groups is None else groups[rows]))
+        if not all(len(test) for _, test in pairs):
+            raise ValueError("Some would be empty.")
+    except ValueError as error:
+        what = f"{len(rows):,} rows" + ("" if groups is None else f" in {len(np.unique(groups[rows]))} groups")
+        wanted = f"hold out {test_size:g} of {what}" if test_size else f"split {what} into {folds} folds"
+        raise InputError(f"Cannot {wanted}: {error} Use fewer folds or inner_folds, or more data.") from error
+    return [(rows[np.sort(train)], rows[np.sort(test)]) for train, test in pairs]
+
+
+def _forward(rows: Array, times: Array, folds: int, test_size: float | None, gap: int) -> list[tuple[Array, Array]]:
+    """Splits of the distinct times, so that rows of one moment stay together."""
+    steps = np.unique(times)
+    if test_size:
+        start = len(steps) - max(1, round(test_size * len(steps)))
+        if start <= gap:
+            raise ValueError("No time is left for training.")
+        pairs = [(np.arange(start - gap), np.arange(start, len(steps)))]
+    else:
+        pairs = list(model_selection.TimeSeriesSplit(folds, gap=gap).split(steps))
+    return [(rows[np.isin(times, steps[train])], rows[np.isin(times, steps[test])]) for train, test in pairs]
+
+
+def _hide(study: Study, train: Array, labeled: float | None, seed: int) -> tuple[Array, Array]:
+    if labeled is None:
+        return train, train[:0]
+    count = round(labeled * len(train) if labeled < 1 else labeled)
+    classes = study.y[train] if study.task == "classifier" else None
+    try:
+        kept, hidden = model_selection.train_test_split(train, train_size=count, stratify=classes, random_state=seed)
+    except ValueError as error:
+        raise InputError(f"labeled: {labeled:g} keeps {count} of {len(train):,} training labels. {error}") from error
+    return np.sort(kept), np.sort(hidden)
+
+
+def _noisy(study: Study, train: Array, level: float, random: np.random.Generator) -> Array:
+    y = study.y.copy()
+    if study.task == "regressor":
+        y[train] += level * y[train].std() * random.standard_normal(len(train))
+        return y
+    classes = np.unique(y)
+    for column in y.reshape(len(y), -1).T:
+        changed = random.choice(train, round(level * len(train)), replace=False)
+        shifts = random.integers(1, len(classes), len(changed))
+        column[changed] = classes[(np.searchsorted(classes, column[changed]) + shifts) % len(classes)]
+    return y

@@ -1,0 +1,211 @@
+"""From fold scores to what a paper prints: means, ranks, and significance tests in words and tables."""
+
+import itertools
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from svmopt.arrays import Array
+from svmopt.experiments import statistics
+from svmopt.experiments.scoring import COSTS
+
+FLAG_SEPARATOR = "  |  "  # messages have single spaces, so none holds this
+
+
+@dataclass(frozen=True)
+class Cell:
+    mean: str
+    deviation: str = ""
+    best: bool = False
+    uncertified: bool = False
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One test: a sentence, and where it has several p-values, a table of them."""
+
+    title: str
+    text: str
+    header: tuple[str, ...] = ()
+    rows: list[tuple[str, ...]] = field(default_factory=list)
+
+
+class Summary:
+    """One metric by data set and model. A pair with a missing fold has no mean, and its data set is not ranked."""
+
+    def __init__(self, results: pd.DataFrame, metric: str) -> None:
+        self.metric = metric
+        self.datasets: list[str] = list(results["dataset"].unique())
+        self.models: list[str] = list(results["model"].unique())
+        self.lower_is_better = metric.startswith("neg_") or metric in COSTS
+        self.label = metric.removeprefix("neg_").replace("_", " ")
+        self._folds = dict(iter(results.groupby(["dataset", "model"], sort=False)))
+        pairs = [[self._scores(dataset, model) for model in self.models] for dataset in self.datasets]
+        self._means = np.array([[folds.mean() for folds in row] for row in pairs])
+        self._deviations = np.array(
+            [[folds.std(ddof=1) if len(folds) > 1 else np.nan for folds in row] for row in pairs]
+        )
+        self.complete = self._means[np.isfinite(self._means).all(axis=1)]
+        self.mean_ranks: Array | None = None
+        if len(self.complete) > 1 and len(self.models) > 1:
+            self.mean_ranks = statistics.ranks(self.complete).mean(axis=0)
+        self._cells = [self._row(index) for index in range(len(self.datasets))]
+
+    def _scores(self, dataset: str, model: str) -> Array:
+        """The fold scores, signed so that higher is better."""
+        scores = self._folds[dataset, model][self.metric].to_numpy(dtype=float, na_value=np.nan)
+        return np.asarray(-scores if self.metric in COSTS else scores)
+
+    def _row(self, index: int) -> list[Cell]:
+        means = self._means[index]
+        known = np.isfinite(means)
+        merged = statistics.merge_ties(np.where(known, means, np.min(means[known], initial=0) - 1))
+        least = min(np.abs(means[known & (means != 0)]), default=1.0)
+        cells = []
+        for model, mean, deviation, level in zip(self.models, means, self._deviations[index], merged, strict=True):
+            folds = self._folds[self.datasets[index], model]
+            if not np.isfinite(mean):
+                cells.append(Cell("failed" if folds["error"].notna().any() else "n/a"))
+                continue
+            # Three decimals for a score, and three figures for an error or a cost, which have units.
+            size = abs(mean or least) if self.metric in COSTS else least if self.lower_is_better else 0.5
+            digits = int(np.clip(2 - math.floor(math.log10(size)), 0, 12))
+            cells.append(
+                Cell(
+                    f"{-mean if self.lower_is_better else mean:z.{digits}f}",
+                    f"{deviation:.{digits}f}" if np.isfinite(deviation) else "",
+                    best=bool(known.sum() > 1 and level == merged.max()),
+                    uncertified=bool(folds["certified"].eq(False).any()),
+                )
+            )
+        return cells
+
+    def table(self) -> tuple[list[str], list[tuple[str, list[Cell]]]]:
+        """The header and the labelled rows. The longer of data sets and models runs down the page."""
+        rows = list(zip(self.datasets, self._cells, strict=True))
+        if self.mean_ranks is not None:
+            lowest = self.mean_ranks.min()
+            rows.append(("Mean rank", [Cell(f"{rank:.2f}", best=bool(rank == lowest)) for rank in self.mean_ranks]))
+        if not self.models_run_down:
+            return ["Data set", *self.models], rows
+        turned = [(model, [cells[index] for _, cells in rows]) for index, model in enumerate(self.models)]
+        return ["Model", *(label for label, _ in rows)], turned
+
+    @property
+    def models_run_down(self) -> bool:
+        return len(self.models) > max(4, len(self.datasets))
+
+    @property
+    def has_uncertified(self) -> bool:
+        return any(cell.uncertified for row in self._cells for cell in row)
+
+    @property
+    def caption(self) -> str:
+        spread = (
+            "mean ± standard deviation over the test folds" if np.isfinite(self._deviations).any() else "test score"
+        )
+        text = f"{self.label}: {spread}; {'lower' if self.lower_is_better else 'higher'} is better."
+        if len(self.models) > 1:
+            text += " The best on each data set is in bold."
+        if self.mean_ranks is not None and len(self.complete) < len(self.datasets):
+            text += f" Ranks and tests use the {len(self.complete)} data sets on which every model has a score."
+        return text + " † marks a mean with an uncertified fit in it." * self.has_uncertified
+
+    def findings(self, control: str, alpha: float) -> list[Finding]:
+        """The tests that this many models and data sets allow, the main one first."""
+        if len(self.models) < 2:
+            return []
+        if self.mean_ranks is None:
+            return self._within_datasets(control, alpha)
+        if len(self.models) == 2:
+            return [self._wilcoxon(alpha), *self._within_datasets(control, alpha)]
+        friedman = statistics.friedman(self.complete)
+        across = [
+            self._friedman(friedman, alpha),
+            self._holm(control, alpha, friedman.p <= alpha),
+            self._wilcoxon(alpha),
+        ]
+        return across + self._within_datasets(control, alpha)
+
+    def _friedman(self, test: statistics.Friedman, alpha: float) -> Finding:
+        n, k = self.complete.shape
+        basis = "Iman-Davenport" if test.exact_p is None else "exact"
+        verdict = "The models differ" if test.p <= alpha else "No difference is shown"
+        rows: list[tuple[str, ...]] = [
+            (f"Friedman, chi-square approximation ({k - 1} d.f.)", f"{test.chi2:.3f}", _p(test.approximate_p)),
+            (f"Iman-Davenport F ({k - 1} and {(k - 1) * (n - 1)} d.f.)", f"{test.f:.3f}", _p(test.f_p)),
+        ]
+        if test.exact_p is not None:
+            rows.insert(0, ("Friedman, exact", f"{test.chi2:.3f}", _p(test.exact_p)))
+        text = f"{verdict} over {n} data sets at level {alpha:g} ({basis} p = {_p(test.p)}, corrected for ties)."
+        return Finding("Friedman test", text, ("Test", "Statistic", "p"), rows)
+
+    def _holm(self, control: str, alpha: float, models_differ: bool) -> Finding:
+        index = self.models.index(control)
+        z, p = (np.delete(values, index) for values in statistics.rank_differences(self.complete, index))
+        others = [model for model in self.models if model != control]
+        rows: list[tuple[str, ...]] = [
+            (model, f"{lead:z.3f}", _p(raw), _p(adjusted), _verdict(lead, adjusted <= alpha and models_differ))
+            for model, lead, raw, adjusted in zip(others, z, p, statistics.holm(p), strict=True)
+        ]
+        text = f"Each model's mean rank against that of {control}, at level {alpha:g} (normal approximation)."
+        text += "" if models_differ else " The Friedman test showed no difference, so none is claimed here."
+        return Finding("Holm test", text, ("Model", "z", "p", "Holm p", "Verdict"), rows)
+
+    def _wilcoxon(self, alpha: float) -> Finding:
+        pairs = list(itertools.combinations(range(len(self.models)), 2))
+        p = np.array([statistics.wilcoxon(*self.complete.T[[first, second]]) for first, second in pairs])
+        rows: list[tuple[str, ...]] = []
+        for (first, second), raw, adjusted in zip(pairs, p, statistics.holm(p), strict=True):
+            gaps = statistics.differences(*self.complete.T[[first, second]])
+            record = f"{(gaps > 0).sum()} / {(gaps == 0).sum()} / {(gaps < 0).sum()}"
+            verdict = _verdict(statistics.signed_ranks(gaps).sum(), adjusted <= alpha)
+            rows.append((self.models[first], self.models[second], record, _p(raw), _p(adjusted), verdict))
+        n = len(self.complete)
+        text = f"Paired over {n} data sets, two-sided, at level {alpha:g}."
+        if (least := len(pairs) * 0.5 ** (n - 1)) > alpha:
+            text += f" So few data sets cannot show a difference: the smallest possible Holm p is {_p(min(least, 1))}."
+        header = ("Model", "Against", "Won / tied / lost", "p", "Holm p", "Verdict")
+        return Finding("Wilcoxon signed-rank test", text, header, rows)
+
+    def _within_datasets(self, control: str, alpha: float) -> list[Finding]:
+        rows: list[tuple[str, ...]] = []
+        for dataset in self.datasets:
+            base, folds = self._scores(dataset, control), self._folds[dataset, control]
+            others = {model: self._scores(dataset, model) for model in self.models if model != control}
+            others = {model: scores for model, scores in others.items() if np.isfinite(scores - base).all()}
+            if not others or folds["split"].iloc[0] not in ("folds", "random") or len(base) < 2:
+                continue
+            ratio = folds["n_test"].sum() / folds["n_train"].sum()
+            p = np.array([statistics.corrected_t_test(scores, base, ratio) for scores in others.values()])
+            for (model, scores), raw, adjusted in zip(others.items(), p, statistics.holm(p), strict=True):
+                lead = (scores - base).mean()
+                shown = f"{-lead if self.lower_is_better else lead:+z.3g}"
+                rows.append((dataset, model, shown, _p(raw), _p(adjusted), _verdict(lead, adjusted <= alpha)))
+        text = (
+            f"Each model against {control} over the folds of one data set, at level {alpha:g}, with Nadeau and "
+            "Bengio's correction for shared training rows. It says nothing of other data sets."
+        )
+        header = ("Data set", "Model", "Difference", "p", "Holm p", "Verdict")
+        return [Finding("Paired t-test", text, header, rows)] if rows else []
+
+
+def _p(value: float) -> str:
+    return f"{value:.3g}"
+
+
+def _verdict(lead: float, significant: bool) -> str:
+    return "no difference shown" if not significant else "better" if lead > 0 else "worse"
+
+
+def cautions(results: pd.DataFrame) -> list[str]:
+    """What a reader should know before trusting the table: failures, uncertified fits, grid edges, warnings."""
+    found = []
+    for (dataset, model), folds in results.groupby(["dataset", "model"], sort=False):
+        remarks = [f"failed: {error}" for error in folds["error"].dropna()]
+        remarks += [flag for flags in folds["flags"].dropna() for flag in flags.split(FLAG_SEPARATOR)]
+        for remark in dict.fromkeys(remarks):
+            found.append(f"{model} on {dataset}, {remarks.count(remark)} of {len(folds)} folds: {remark}")
+    return found

@@ -1,0 +1,88 @@
+"""What a run prints. Users' names go out as plain text, never as markup."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.measure import Measurement
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+
+from svmopt.experiments.summary import Cell, Summary
+
+_CAUTIONS_SHOWN = 8
+
+
+class Terminal:
+    """Results go to standard output, and all else to standard error. Failures show even when it is quiet."""
+
+    def __init__(self, verbose: bool) -> None:
+        self._out = Console(markup=False, highlight=False, emoji=False, quiet=not verbose)
+        self._err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+        self._verbose = verbose
+
+    def tell(self, text: str) -> None:
+        if self._verbose:
+            self._err.print(text, soft_wrap=True)
+
+    @contextmanager
+    def progress(self, total: int, done: int) -> Iterator["Bar"]:
+        columns = BarColumn(), MofNCompleteColumn(), "fits", TimeElapsedColumn(), "left:", TimeRemainingColumn()
+        with Progress(*columns, console=self._err, transient=True, disable=not self._verbose) as progress:
+            yield Bar(progress, progress.add_task("", total=total, completed=done))
+
+    def show_counts(self, counts: pd.DataFrame) -> None:
+        self._table(
+            [name.replace("_", " ") for name in counts], [list(map(_number, row)) for row in counts.to_numpy()], 2
+        )
+
+    def show_results(self, summaries: list[Summary], control: str, alpha: float, cautions: list[str]) -> None:
+        for summary in summaries:
+            header, rows = summary.table()
+            self._out.print(f"\n{summary.caption}", soft_wrap=True)
+            self._table(header, [[Text(label), *map(_cell, cells)] for label, cells in rows], 1)
+        for finding in summaries[0].findings(control, alpha):
+            self._out.print(f"\n{finding.title} on {summaries[0].label}. {finding.text}", soft_wrap=True)
+            if finding.title != "Friedman test":  # its sentence says enough, and the test after it says who differs
+                self._table(list(finding.header), [list(map(Text, row)) for row in finding.rows], len(finding.header))
+                break
+        if cautions:
+            self._out.print()
+        for caution in cautions[:_CAUTIONS_SHOWN]:
+            self._out.print(f"! {caution}", style="yellow", soft_wrap=True)
+        if len(cautions) > _CAUTIONS_SHOWN:
+            self._out.print(f"! The report lists {len(cautions) - _CAUTIONS_SHOWN} more.", style="yellow")
+
+    def _table(self, header: list[str], rows: list[list[Text]], labels: int) -> None:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for index, name in enumerate(header):
+            table.add_column(Text(name), justify="left" if index < labels else "right")
+        for row in rows:
+            table.add_row(*row)
+        table.width = Measurement.get(self._out, self._out.options.update_width(10_000), table).maximum  # cut no figure
+        self._out.print(table, crop=False)
+
+
+@dataclass(frozen=True)
+class Bar:
+    progress: Progress
+    task: TaskID
+
+    def advance(self, fits: int) -> None:
+        self.progress.advance(self.task, fits)
+
+    def fail(self, text: str) -> None:
+        self.progress.console.print(f"Failed: {text}", style="red", soft_wrap=True)
+
+
+def _number(value: object) -> Text:
+    return Text(value if isinstance(value, str) else f"{value:,}")
+
+
+def _cell(cell: Cell) -> Text:
+    deviation = f" ± {cell.deviation}" * bool(cell.deviation)
+    return Text.assemble((cell.mean, "bold" * cell.best), (deviation, "dim"), "†" * cell.uncertified)
