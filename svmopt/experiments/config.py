@@ -62,14 +62,14 @@ class Input(Section):
 
 
 class Noise(Section):
-    labels: float = Field(0, ge=0, le=1)
+    labels: float = Field(default=0, ge=0, le=1)
     """The share of training labels to change; for regression, the noise's deviation relative to the target's."""
-    features: float = Field(0, ge=0)
+    features: float = Field(default=0, ge=0)
     """The deviation of Gaussian noise, relative to each numeric column's. Test rows get it too."""
 
 
 class DatasetConfig(Section):
-    name: str | None = Field(None, min_length=1)
+    name: str | None = Field(default=None, min_length=1)
     """The name in tables. Default: that of the file."""
     path: Text | None = None
     """A file (relative to this one; ${SVMOPT_DATA} is expanded), builtin:NAME or openml:NAME."""
@@ -93,15 +93,15 @@ class DatasetConfig(Section):
     """A column whose rows with one value stay in one fold. The input `bags` does this by itself."""
     time: Label = None
     """Split forward in time: a column of numbers or ISO dates, or true where the rows are oldest first."""
-    classes: list[Label] | None = Field(None, min_length=2)
+    classes: list[Label] | None = Field(default=None, min_length=2)
     """Keep only the rows of these classes."""
     positive: Label = None
     """The class that f1, precision and recall are about. Default: the last in sorted order."""
     inliers: Annotated[list[Label], _one_or_more(Label)] | None = None
     """For outlier detection: the normal classes. They are labelled +1 and the others -1."""
-    sample: Count | None = Field(None, ge=4)
+    sample: Count | None = Field(default=None, ge=4)
     """Use at most this many rows, drawn at random; with `time`, the latest."""
-    labeled: float | None = Field(None, gt=0)
+    labeled: float | None = Field(default=None, gt=0)
     """The share (under 1) or number of training rows that keep their label. The rest become X_unlabeled."""
     noise: Noise = Noise()
     """Noise to add, the same for every model."""
@@ -131,7 +131,7 @@ class Component(Section):
 
 
 class ModelConfig(Component):
-    name: str | None = Field(None, min_length=1)
+    name: str | None = Field(default=None, min_length=1)
     """The name in tables. Default: that of the formulation or class."""
     grid: Annotated[list[dict[str, Axis]], _one_or_more(dict[str, Axis])] = []
     """Values to search on the inner folds: lists, or ranges such as {log2: [-5, 5, 2]}. Or a list of such grids."""
@@ -146,22 +146,22 @@ class ModelConfig(Component):
 
 
 class Evaluation(Section):
-    folds: Count = Field(5, ge=2)
+    folds: Count = Field(default=5, ge=2)
     """Outer folds, which give the scores."""
-    inner_folds: Count = Field(3, ge=2)
+    inner_folds: Count = Field(default=3, ge=2)
     """Folds within each training set, which choose the parameters."""
-    repeats: Count = Field(1, ge=1, le=1000)
+    repeats: Count = Field(default=1, ge=1, le=1000)
     """Repeat r shuffles with seed + r."""
-    seed: Count = Field(0, ge=0, le=2**31)
-    test_size: float | None = Field(None, gt=0, lt=1)
+    seed: Count = Field(default=0, ge=0, le=2**31)
+    test_size: float | None = Field(default=None, gt=0, lt=1)
     """Hold out this share of the rows once in each repeat, instead of outer folds."""
-    gap: Count = Field(0, ge=0)
+    gap: Count = Field(default=0, ge=0)
     """In time splits, the time steps left out between training and test rows."""
     metrics: Annotated[list[str], _one_or_more(str)] = []
     """scikit-learn's scorer names, or fit_seconds, predict_seconds, n_support, support_fraction. The first selects."""
     control: str | None = None
     """The model that the others are tested against. Default: the first."""
-    alpha: float = Field(0.05, ge=1e-6, le=0.5)
+    alpha: float = Field(default=0.05, ge=1e-6, le=0.5)
     """The level of the significance tests."""
 
 

@@ -209,6 +209,8 @@ def _with_classes(study: Study, config: DatasetConfig) -> Study:
     if config.classes:
         kept = [_label(name, study.y) for name in config.classes]
         parts = [part.take(np.isin(np.asarray(part.y), kept)) for part in parts]
+        if not len(parts[-1]):
+            raise InputError(f"{config.test} has no rows of these classes.")
     if config.inliers:
         normal = [_label(name, study.y) for name in config.inliers]
         parts = [replace(part, y=np.where(np.isin(np.asarray(part.y), normal), 1, -1)) for part in parts]
@@ -219,7 +221,7 @@ def _with_classes(study: Study, config: DatasetConfig) -> Study:
         raise InputError(f"positive needs two classes, and there are {len(classes)}. Keep two with classes.")
     last = classes[-1].item() if len(classes) == 2 else None
     positive = last if config.positive is None else _label(config.positive, classes)
-    return replace(study, train=parts[0], test=parts[1] if study.test else None, positive=positive)
+    return replace(study, train=parts[0], test=None if study.test is None else parts[1], positive=positive)
 
 
 def _label(written: Any, y: Array) -> Any:

@@ -43,7 +43,7 @@ def latex_tables(summaries: list[Summary], control: str, alpha: float) -> str:
     lines = [r"% Needs \usepackage{booktabs}."]
     for summary in summaries:
         header, rows = summary.table()
-        caption = summary.caption[0].upper() + summary.caption[1:]
+        caption = summary.caption
         for finding in summary.findings(control, alpha):
             if finding.title == "Friedman test":
                 caption += f" {finding.title}: {finding.text}"
@@ -57,8 +57,9 @@ def latex_tables(summaries: list[Summary], control: str, alpha: float) -> str:
                 "",
                 r"\begin{table}[htbp]",
                 r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-                rf"\caption{{{escape(caption if first else f'{summary.label}, continued.')}}}",
+                rf"\caption{{{escape(caption if first else f'{summary.title}, continued.')}}}",
                 *[rf"\label{{tab:{summary.metric.replace('_', '-')}}}"] * first,
+                r"\smallskip",
                 rf"\begin{{tabular}}{{l{'r' * len(names)}}}",
                 r"\toprule",
                 " & ".join(map(escape, [header[0], *names])) + r" \\",

@@ -97,7 +97,8 @@ def make_plan(source: PathLike | Mapping[str, Any]) -> Plan:
     _require_distinct(document, "datasets", [list(named) for named in expanded])
     document.raise_mistakes()  # before the data is read, which may be slow
 
-    entries, metrics = [], list(evaluation.metrics)
+    entries: list[Entry] = []
+    metrics = list(evaluation.metrics)
     for index, dataset in enumerate(config.datasets):
         for name, args in expanded[index].items():
             with document.at("datasets", index):
@@ -210,7 +211,7 @@ def _check_fit(model: Model, entry: Entry, dataset: DatasetConfig) -> None:
     if coordinates and ((learner.scale or study.scale) != "none" or learner.selector is not None):
         raise InputError(
             f"{coordinates[0]} is stated in the data's own units, which scaling or selection would change. "
-            f"Give {model.name} scale: none, and no select."
+            f"Give {model.name} scale: none, and no select. If it holds a value for each row, annotate it PerRow."
         )
     if learner.task == "outlier" and not dataset.inliers:
         raise InputError(f"{model.name} detects outliers. Name the normal classes of {entry.name} with inliers.")

@@ -62,7 +62,7 @@ class References:
         if not (hasattr(found, "fit") and hasattr(found, "get_params")):
             raise InputError(f"{name} is no scikit-learn estimator: it needs fit and get_params.")
         try:
-            if not inspect.isclass(found):
+            if not callable(found):
                 return clone(found).set_params(**params)
             direct = {key: value for key, value in params.items() if "__" not in key}
             require_arguments(found, direct)

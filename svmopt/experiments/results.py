@@ -14,7 +14,7 @@ from svmopt.experiments.planning import Job, Plan
 from svmopt.experiments.runner import Runner, is_failure
 from svmopt.experiments.scoring import COSTS
 from svmopt.experiments.store import FORMAT_VERSION
-from svmopt.experiments.summary import FLAG_SEPARATOR
+from svmopt.experiments.summary import EDGE_FLAG, FLAG_SEPARATOR
 
 _PACKAGES = "svmopt cvxpy clarabel scs ecos piqp highspy pyscipopt numba numpy scipy pandas scikit-learn"
 _DETAILS = "inner_score fit_seconds predict_seconds gap certified solver n_support n_features n_train n_test"
@@ -80,7 +80,7 @@ def gather(runner: Runner) -> Results:
 def _row(runner: Runner, job: Job) -> dict[str, Any]:
     outcome, chosen, inner = runner.outcome(job), runner.choice(job), runner.inner_records(job)
     records = [record for row in inner for record in row]
-    values = outcome.get("values", {})
+    values: dict[str, Any] = outcome.get("values", {})
     flags = [f"{kind}: {text}" for kind, text in outcome.get("warnings", {}).items()]
     if values.get("certified") is False:
         flags.append("the final fit is not certified optimal.")
@@ -94,11 +94,12 @@ def _row(runner: Runner, job: Job) -> dict[str, Any]:
         if any(record.get("infeasible") for record in records):
             flags.append("infeasible grid points were left out.")
         flags += [f"grid points failed and were left out: {r['error']}" for r in records if is_failure(r)][:1]
-    row = {"dataset": job.entry.name, "model": job.model.name, "repeat": job.fold.repeat, "fold": job.fold.number}
+    row: dict[str, Any] = {"dataset": job.entry.name, "model": job.model.name}
+    row |= {"repeat": job.fold.repeat, "fold": job.fold.number}
     if chosen:
         row |= {f"param_{name}": value for name, value in chosen.shown.items()}
         row["inner_score"] = runner.inner_scores(job)[job.model.candidates.index(chosen)]
-        flags += [f"the best {name} is the {end} in its grid." for name, end in job.model.edges(chosen).items()]
+        flags += [f"{EDGE_FLAG}{end} {name}" for name, end in job.model.edges(chosen).items()]
     status = {"split": job.entry.split, "flags": FLAG_SEPARATOR.join(flags) or None, "error": outcome.get("error")}
     return row | values | status | {"failed": "error" in outcome or any(map(is_failure, records))}
 

@@ -10,7 +10,7 @@ from sklearn import model_selection
 from svmopt.arrays import Array
 from svmopt.errors import InputError
 from svmopt.experiments.config import DatasetConfig, Evaluation
-from svmopt.experiments.datasets import TIME, Study
+from svmopt.experiments.datasets import GROUPS, TIME, Study
 from svmopt.experiments.identity import digest
 from svmopt.limits import require_memory
 
@@ -55,6 +55,10 @@ def make_folds(study: Study, config: DatasetConfig, evaluation: Evaluation, sear
         raise InputError("A split in time cannot also keep groups or bags together. Choose one.")
     if "bags" in study.train.data and (config.labeled or config.noise.labels):
         raise InputError("labeled and noise.labels act on single rows, but these labels belong to bags.")
+    if {GROUPS, "bags"} <= study.train.data.keys():
+        bags, groups = study.train.data["bags"], study.train.data[GROUPS]
+        if len(set(zip(bags, groups, strict=True))) > len(set(bags)):
+            raise InputError("Some bag has rows in several groups, so folds would cut it. Leave out groups.")
     rows = np.arange(len(study.train))
     repeats, per_repeat = fold_count(study, evaluation)
     size = 8 * len(rows) * repeats * per_repeat * (2 + searched * evaluation.inner_folds)

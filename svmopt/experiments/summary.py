@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +13,9 @@ from svmopt.experiments import statistics
 from svmopt.experiments.scoring import COSTS
 
 FLAG_SEPARATOR = "  |  "  # messages have single spaces, so none holds this
+EDGE_FLAG = "best at the grid's edge: "
+_LABELS = {"n_support": "support vectors", "n_features": "features"}
+_ACRONYMS = ("roc", "auc", "f1", "r2", "d2", "ovo", "ovr")
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,9 @@ class Summary:
         self.datasets: list[str] = list(results["dataset"].unique())
         self.models: list[str] = list(results["model"].unique())
         self.lower_is_better = metric.startswith("neg_") or metric in COSTS
-        self.label = metric.removeprefix("neg_").replace("_", " ")
+        words = metric.removeprefix("neg_").split("_")
+        self.label = _LABELS.get(metric) or " ".join(word.upper() if word in _ACRONYMS else word for word in words)
+        self.title = self.label[0].upper() + self.label[1:]
         self._folds = dict(iter(results.groupby(["dataset", "model"], sort=False)))
         pairs = [[self._scores(dataset, model) for model in self.models] for dataset in self.datasets]
         self._means = np.array([[folds.mean() for folds in row] for row in pairs])
@@ -106,7 +112,7 @@ class Summary:
         spread = (
             "mean ± standard deviation over the test folds" if np.isfinite(self._deviations).any() else "test score"
         )
-        text = f"{self.label}: {spread}; {'lower' if self.lower_is_better else 'higher'} is better."
+        text = f"{self.title}: {spread}; {'lower' if self.lower_is_better else 'higher'} is better."
         if len(self.models) > 1:
             text += " The best on each data set is in bold."
         if self.mean_ranks is not None and len(self.complete) < len(self.datasets):
@@ -202,10 +208,16 @@ def _verdict(lead: float, significant: bool) -> str:
 
 def cautions(results: pd.DataFrame) -> list[str]:
     """What a reader should know before trusting the table: failures, uncertified fits, grid edges, warnings."""
-    found = []
+    grave, edges = [], []
     for (dataset, model), folds in results.groupby(["dataset", "model"], sort=False):
-        remarks = [f"failed: {error}" for error in folds["error"].dropna()]
-        remarks += [flag for flags in folds["flags"].dropna() for flag in flags.split(FLAG_SEPARATOR)]
-        for remark in dict.fromkeys(remarks):
-            found.append(f"{model} on {dataset}, {remarks.count(remark)} of {len(folds)} folds: {remark}")
-    return found
+        remarks = Counter(f"failed: {error}" for error in folds["error"].dropna())
+        remarks.update(flag for flags in folds["flags"].dropna() for flag in flags.split(FLAG_SEPARATOR))
+        at_edge = []
+        for remark, count in remarks.items():
+            if remark.startswith(EDGE_FLAG):
+                at_edge.append(f"{remark.removeprefix(EDGE_FLAG)} in {count}")
+            else:
+                grave.append(f"{model} on {dataset}, {count} of {len(folds)} folds: {remark}")
+        if at_edge:
+            edges.append(f"{model} on {dataset}, {EDGE_FLAG}{', '.join(at_edge)} of {len(folds)} folds.")
+    return grave + edges
