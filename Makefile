@@ -5,6 +5,7 @@ BIN := .venv/bin
 
 demo: .venv/installed
 	$(BIN)/svmopt fit c_svm builtin:breast_cancer
+	$(BIN)/svmopt run configs/quickstart.yaml --out results/quickstart
 
 test: .venv/installed
 	$(BIN)/pytest -q -n auto

@@ -56,7 +56,10 @@ class Formulation(Definition):
         if _installed.get(self.name) is self:
             return get, (self.name,)
         # By value, so that a variant from a notebook or a file reaches worker processes.
-        about = {name: getattr(self, name) for name in ("linear", "source", "equations", "standing", "cone")}
+        about = {
+            name: getattr(self, name)
+            for name in ("linear", "selects", "source", "equations", "standing", "cone", "example")
+        }
         parts = (self.primal, self.task, about | {"defaults": self.options}, self.written_dual)
         return _rebuild, (cloudpickle.dumps(parts),)
 

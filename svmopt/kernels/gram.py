@@ -54,6 +54,9 @@ class Gram:
     def block(self, rows: Array, single: bool = False) -> Array:
         return self._pairing.matrix(rows, rows, single)
 
+    def cross(self, rows: Array, columns: Array) -> Array:
+        return self._pairing.matrix(rows, columns)
+
     def product(self, rows: Array, columns: Array, coefficients: Array, single: bool = False) -> Array:
         """K[rows, columns] @ coefficients."""
         return self._pairing.product(rows, columns, coefficients[:, None], single)[:, 0]
@@ -116,5 +119,6 @@ class FeatureGram(Gram):
         return float(np.linalg.norm(coefficients @ self.matrix))
 
     def features(self, rows: Array | None = None) -> Matrix:
-        F = self.matrix if rows is None or len(rows) == self.size else self.matrix[rows]
-        return super().features(rows) if rows is not None and F.shape[1] > len(rows) else F
+        if rows is None:
+            return self.matrix
+        return super().features(rows) if self.matrix.shape[1] > len(rows) else self.matrix[rows]

@@ -76,7 +76,9 @@ class DataArgument:
 class Definition:
     """`source`, `equations`, `standing` and `cone` describe the formulation to users and change nothing in a fit.
 
-    `defaults` changes the defaults of options, such as {"kernel": "linear"}.
+    `selects` makes the estimator a feature selector too, of the columns in its attribute `selected`.
+    `defaults` changes the defaults of options, such as {"kernel": "linear"}. `example` makes unusual data for small
+    trials: see svmopt.modeling.examples.
     """
 
     def __init__(
@@ -85,14 +87,17 @@ class Definition:
         task: Task,
         *,
         linear: bool = False,
+        selects: bool = False,
         source: str = "",
         equations: Sequence[int] = (),
         standing: str = "",
         cone: str = "",
         defaults: Mapping[str, Any] | None = None,
+        example: Callable[..., dict[str, Any]] | None = None,
     ) -> None:
-        self.primal, self.task, self.linear = primal, task, linear
+        self.primal, self.task, self.linear, self.example = primal, task, linear, example
         self.source, self.equations, self.standing, self.cone = source, tuple(equations), standing, cone
+        self.selects = selects
         self.name: str = primal.__name__
         self.doc = inspect.getdoc(primal) or ""
         self.written_dual: Callable[..., Any] | None = None

@@ -1,0 +1,80 @@
+"""The derived dual as a box QP, and the way from its answers back to the canonical form."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmopt.arrays import Array
+from svmopt.compiler.canonical import Canonical
+from svmopt.compiler.losses import Losses
+from svmopt.kernels import FeatureGram
+from svmopt.solvers.box import Answer, BoxQP, KernelTerm
+
+
+@dataclass(frozen=True)
+class Direction:
+    """A function's w: an expansion over its gram's points or, for a linear kernel, weights with an expansion beside."""
+
+    coefficients: Array
+    weights: Array | None = None
+
+    def scaled(self, factor: float) -> "Direction":
+        return Direction(self.coefficients * factor, None if self.weights is None else self.weights * factor)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """What a route believes. Nothing in it is trusted: the functions' own columns of x are not even read."""
+
+    directions: list[Direction]
+    x: Array
+    v: Array
+    a: Array | None = None  # the losses' dual variables, if known
+    bound: float | None = None  # an integer solver's lower bound
+
+
+def box_dual(canonical: Canonical, losses: Losses | None) -> BoxQP | None:
+    """The box QP, if each norm appears only squared in the objective and all else is piecewise linear-quadratic."""
+    program, functions = canonical.program, canonical.functions
+    if losses is None or not len(losses.p) or canonical.cone != "QP" or canonical.coupled.any():
+        return None
+    if any(f.curvature <= 0 or canonical.curvatures[f.values].any() for f in functions):
+        return None
+    forms, terms = losses.forms, []
+    piece = np.repeat(np.arange(len(losses.p)), np.diff(forms.indptr))
+    for f in functions:
+        own = (forms.indices >= f.values.start) & (forms.indices < f.values.stop)
+        starts = np.concatenate([[0], np.cumsum(np.bincount(piece[own], minlength=len(losses.p)))])
+        entries = (forms.data[own], (forms.indices[own] - f.values.start).astype(np.int32), starts.astype(np.int32))
+        S = sp.csr_array(entries, shape=(len(losses.p), f.gram.size))
+        terms.append(KernelTerm(f.gram, S, np.arange(f.gram.size), f.curvature))
+    if len(losses.shared) * len(losses.p) > 1e8:
+        return None
+    E = shared_entries(losses)
+    constant = program.constant + losses.constant
+    return BoxQP(
+        terms, losses.p, losses.D, losses.lower, losses.upper, E, -program.c[losses.shared], losses.group, constant
+    )
+
+
+def shared_entries(losses: Losses) -> Array:
+    """The forms' entries on the shared columns, a row for each column."""
+    forms, place = losses.forms, np.full(losses.forms.shape[1], -1)
+    place[losses.shared] = np.arange(len(losses.shared))
+    piece, row = np.repeat(np.arange(len(losses.p)), np.diff(forms.indptr)), place[forms.indices]
+    E = np.zeros((len(losses.shared), len(losses.p)))
+    E[row[row >= 0], piece[row >= 0]] = forms.data[row >= 0]
+    return E
+
+
+def proposal_from(answer: Answer, qp: BoxQP, losses: Losses) -> Proposal:
+    directions = []
+    for number, term in enumerate(qp.terms):
+        coefficients, weights = term.expansion(answer.a), None
+        if isinstance(term.gram, FeatureGram):
+            weights = coefficients @ term.gram.matrix if answer.weights is None else answer.weights[number]
+        directions.append(Direction(coefficients, weights))
+    x = np.zeros(losses.forms.shape[1])
+    x[losses.shared] = answer.shifts
+    return Proposal(directions, x, losses.multipliers(answer.a), answer.a)

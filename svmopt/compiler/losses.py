@@ -1,0 +1,213 @@
+"""The presolve: find the losses in the matrices, however they were spelt.
+
+Columns are outer (a function's values, or shared like b and rho) or local (slacks, and cvxpy's own variables). Local
+columns fall into small blocks. Minimising each away leaves a sum of convex pieces in the outer columns:
+
+    sum over pieces of   max over lower <= a <= upper of   a (form'x - p) - D a^2 / 2
+
+The maximisers a are the variables of the dual.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmopt.arrays import Array, Sparse
+from svmopt.compiler.blocks import Blocks, Family, Margins, Maxima, Unrecognised
+from svmopt.compiler.canonical import Canonical
+from svmopt.jit import compiled
+
+_MOST_SHARED = 512  # entries in a variable that many points share
+_MOST_SLACKS = 16  # in a block
+
+
+@dataclass(frozen=True)
+class Losses:
+    forms: Sparse  # a row per piece, over all columns
+    p: Array
+    D: Array
+    lower: Array
+    upper: Array
+    group: Array
+    constant: float
+    shared: Array  # the ordinary outer columns that nothing but these pieces and a cost of their own involves
+    outer: Sparse  # the polyhedral rows, without their local columns
+    families: list[Family]
+
+    def complete(self, x: Array) -> Array:
+        """x with the best slacks for its outer columns."""
+        x, outer = x.copy(), self.outer @ x
+        for family in self.families:
+            family.slacks(outer, x)
+        return x
+
+    def multipliers(self, a: Array) -> Array:
+        """The polyhedral rows' multipliers."""
+        v, start = np.zeros(self.outer.shape[0]), 0
+        for family in self.families:
+            family.multipliers(a[start : start + len(family.pieces.p)], v)
+            start += len(family.pieces.p)
+        return v
+
+    def variables(self, v: Array, x: Array) -> Array | None:
+        """The dual variables at a solver's multipliers and point, unless groups leave them open."""
+        margins = [family for family in self.families if isinstance(family, Margins)]
+        if len(margins) < len(self.families):
+            return None
+        a = np.concatenate([np.zeros(0), *(family.variables(v) for family in margins)])
+        costs = slice(len(a), None)
+        slopes = (self.forms @ x)[costs] / np.where(self.D[costs] > 0, self.D[costs], 1.0)
+        return np.concatenate([a, np.clip(slopes, self.lower[costs], self.upper[costs])])
+
+
+def find_losses(canonical: Canonical) -> Losses | None:
+    program = canonical.program
+    A, rows = program.A, program.cones.polyhedral
+    pinned = canonical.coupled | (canonical.owners < 0)
+    pinned[A.indices[A.indptr[rows] :]] = pinned[program.integers] = True
+    A = A if rows == A.shape[0] else A[:rows]
+    local = ~pinned & ~_widely_shared(canonical.owners, A)
+    try:
+        outer_values = np.where(local[A.indices], 0.0, A.data)
+        outer = sp.csr_array((outer_values, A.indices.copy(), A.indptr.copy()), shape=A.shape)
+        outer.eliminate_zeros()
+        families = list(_families(canonical, A, local, np.diff(outer.indptr)))
+    except Unrecognised:
+        return None
+
+    # A quadratic cost on a shared column is a piece with no bounds, and a linear cost on a value is a fixed piece.
+    shared = np.flatnonzero(~pinned & ~local)
+    curved = shared[canonical.curvatures[shared] > 0]
+    tilted = np.flatnonzero((canonical.owners < 0) & (program.c != 0))
+    extra, unbounded = len(curved) + len(tilted), np.full(len(curved), np.inf)
+
+    def joined(field: str, *costs: Array) -> Array:
+        return np.concatenate([*(getattr(family.pieces, field).ravel() for family in families), *costs])
+
+    widths = [np.full(len(family.pieces.p), family.pieces.rows.shape[1]) for family in families]
+    starts = np.cumsum(np.concatenate([[0], *widths]))
+    mix = (joined("shares", np.zeros(0)), joined("rows", np.arange(0)), starts)
+    forms = sp.csr_array(mix, shape=(len(starts) - 1, rows)) @ outer
+    if extra:
+        own = (np.ones(extra), np.concatenate([curved, tilted]), np.arange(extra + 1))
+        forms = sp.vstack([forms, sp.csr_array(own, shape=(extra, A.shape[1]))], format="csr")
+    return Losses(
+        forms,
+        joined("p", np.zeros(extra)),
+        joined("D", 1 / canonical.curvatures[curved], np.zeros(len(tilted))),
+        joined("lower", -unbounded, program.c[tilted]),
+        joined("upper", unbounded, program.c[tilted]),
+        joined("group", np.full(extra, -1)),
+        sum(family.pieces.constant for family in families),
+        shared,
+        outer,
+        families,
+    )
+
+
+def _widely_shared(owners: Array, A: Sparse) -> Array:
+    """Scalars, and short vectors such as thresholds that share rows with a longer variable.
+
+    A wrong guess costs only speed: a shared column is one more equality of the dual.
+    """
+    sizes = np.bincount(owners + 1)
+    sizes[0] = 0
+    size, degree = sizes[owners + 1], np.bincount(A.indices, minlength=len(owners))
+    shared = (size == 1) | (degree == 0)
+    candidates = (size > 1) & (size <= _MOST_SHARED) & (size < size.max()) & (degree > 2)
+    if candidates.any():
+        row = np.repeat(np.arange(A.shape[0]), np.diff(A.indptr))
+        longest = np.zeros(A.shape[0], size.dtype)
+        np.maximum.at(longest, row, size[A.indices])
+        outgrown = A.indices[candidates[A.indices] & (longest[row] > size[A.indices])]
+        shared |= np.isin(owners, owners[outgrown])
+    return np.asarray(shared)
+
+
+def _families(canonical: Canonical, A: Sparse, local: Array, outer_sizes: Array) -> Iterator[Family]:
+    program = canonical.program
+    row_block, column_block = _components(A.indptr, A.indices, local)
+    columns = np.flatnonzero(local)
+    columns = columns[np.argsort(column_block[columns], kind="stable")]
+    rows, heights = np.argsort(row_block, kind="stable"), np.bincount(row_block)
+    widths = np.bincount(column_block[columns], minlength=len(heights))
+    if widths.max(initial=0) > _MOST_SLACKS:
+        raise Unrecognised
+    equalities = np.bincount(row_block[: program.cones.zero], minlength=len(heights))
+    first_row, first_column = np.cumsum(heights) - heights, np.cumsum(widths) - widths
+    place = np.full(len(local), -1)
+    place[columns] = np.arange(len(columns)) - first_column[column_block[columns]]
+
+    shapes = (heights * (len(rows) + 1) + equalities) * (_MOST_SLACKS + 1) + widths
+    for shape in np.unique(shapes):
+        which = np.flatnonzero(shapes == shape)
+        own_rows = rows[first_row[which, None] + np.arange(heights[which[0]])]
+        own_columns = columns[first_column[which, None] + np.arange(widths[which[0]])]
+        L, weight, one_form = _gather(A.indptr, A.indices, A.data, place, own_rows, own_columns.shape[1])
+        costs = (program.c[own_columns], canonical.curvatures[own_columns])
+        blocks = Blocks(own_rows, own_columns, int(equalities[which[0]]), L, program.b[own_rows], *costs)
+        if one_form.all():
+            yield Margins(blocks, weight)
+            continue
+        if one_form.any():
+            yield Margins(blocks.take(one_form), weight[one_form])
+        yield from Maxima.split(blocks.take(~one_form), outer_sizes)
+
+
+@compiled
+def _components(starts: Array, indices: Array, local: Array) -> tuple[Array, Array]:
+    """Number the blocks: rows belong together if they share a local column. Union-find over the rows."""
+    parent, seen_in = np.arange(len(starts) - 1), np.full(len(local), -1)
+    for row in range(len(parent)):
+        for column in indices[starts[row] : starts[row + 1]]:
+            if local[column] and seen_in[column] < 0:
+                seen_in[column] = row
+            elif local[column]:
+                one, other = _root(parent, row), _root(parent, seen_in[column])
+                parent[max(one, other)] = min(one, other)
+    block, count = np.empty(len(parent), np.int64), 0
+    for row in range(len(parent)):
+        block[row] = count if parent[row] == row else block[_root(parent, row)]
+        count += parent[row] == row
+    for column in range(len(local)):
+        seen_in[column] = block[seen_in[column]] if seen_in[column] >= 0 else -1
+    return block, seen_in
+
+
+@compiled
+def _root(parent: Array, row: int) -> int:
+    while parent[row] != row:
+        parent[row] = parent[parent[row]]
+        row = parent[row]
+    return row
+
+
+@compiled
+def _gather(
+    starts: Array, indices: Array, data: Array, place: Array, rows: Array, k: int
+) -> tuple[Array, Array, Array]:
+    """Each block's local entries; each row's first outer entry; and whether the rows' outer parts are proportional."""
+    count, m = rows.shape
+    L, weight, one_form = np.zeros((count, m, k)), np.zeros((count, m)), np.ones(count, np.bool_)
+    form_columns, form = np.empty(len(place), np.int64), np.empty(len(place))
+    for i in range(count):
+        length = 0
+        for r in range(m):
+            seen = 0
+            for p in range(starts[rows[i, r]], starts[rows[i, r] + 1]):
+                if place[indices[p]] >= 0:
+                    L[i, r, place[indices[p]]] = data[p]
+                    continue
+                weight[i, r] = weight[i, r] if seen else data[p]
+                entry = data[p] / weight[i, r]
+                if length == 0:
+                    form_columns[seen], form[seen] = indices[p], entry
+                elif seen >= length or form_columns[seen] != indices[p] or abs(entry - form[seen]) > 1e-14 * abs(entry):
+                    one_form[i] = False
+                seen += 1
+            if length and 0 < seen < length:
+                one_form[i] = False
+            length = length or seen
+    return L, weight, one_form

@@ -1,0 +1,171 @@
+"""Which solvers to try on a structure, in order, and why."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import numpy as np
+
+from svmopt.arrays import Array
+from svmopt.compiler.conic import Lifted, lift, proposals
+from svmopt.compiler.duality import Proposal, proposal_from
+from svmopt.compiler.repair import Structure
+from svmopt.compiler.settings import Settings
+from svmopt.errors import InputError, SvmoptError
+from svmopt.limits import require_memory
+from svmopt.solvers import least_squares
+from svmopt.solvers.box import Answer, BoxQP, Stuck
+from svmopt.solvers.branching import BRANCH_AND_BOUND, with_rows
+from svmopt.solvers.clock import Clock
+from svmopt.solvers.cones import ConeAnswer, ConeProgram
+from svmopt.solvers.decomposition import decompose
+from svmopt.solvers.external import SOLVERS, ConeSolver
+from svmopt.solvers.linear import solve_linear
+
+BoxSolver = Callable[[BoxQP, float, Clock], Iterator[Answer]]
+
+# HiGHS alone gives an LP exact zeros, but reports wrong QP answers as optimal, so it gets a QP only if forced.
+_ORDER = {
+    "LP": ["highs", "clarabel", "piqp"],
+    "QP": ["piqp", "clarabel", "scs"],
+    "SOCP": ["clarabel", "ecos", "scs"],
+    "EXP": ["clarabel", "ecos", "scs"],
+    "SDP": ["clarabel", "scs"],
+    "MILP": ["highs", "scip"],
+    "MIQP": ["scip"],
+    "MISOCP": ["scip"],
+}
+_LARGEST_INTERIOR_BLOCK = 40  # Clarabel's time grows with the sixth power of a semidefinite block's order
+
+
+class Impossible(Stuck):
+    """A solver's claim that the problem is infeasible or unbounded, with its evidence in the canonical form."""
+
+    def __init__(self, status: str, evidence: Array | None, proven: bool) -> None:
+        super().__init__(f"reported the problem {status}")
+        self.status, self.evidence, self.proven = status, evidence, proven
+
+
+@dataclass(frozen=True)
+class Route:
+    solver: str
+    reason: str
+    proposals: Callable[[], Iterator[Proposal]]
+
+
+def routes(structure: Structure, settings: Settings) -> Iterator[Route]:
+    cone = structure.canonical.cone
+    if settings.solver == "auto" and settings.side != "primal" and structure.box is not None:
+        for name, reason, solve in _box_solvers(structure.box):
+            yield Route(name, reason, partial(_from_box, structure, solve, settings))
+    lifted = cache(partial(lift, structure.canonical))
+    for solver in cone_solvers(cone, structure.canonical.program, settings.solver):
+        reason = f"a general {cone}" if structure.box is None else f"the cone route for a {cone}"
+        reason = "chosen by the user" if solver.name == settings.solver else reason
+        yield Route(solver.name, reason, partial(_from_cone, structure, lifted, solver, settings))
+
+
+def cone_solvers(cone: str, program: ConeProgram, choice: str) -> list[ConeSolver]:
+    if cone not in _ORDER:
+        raise InputError(f"No solver handles integer variables beside {cone[2:]} cones. Drop one or the other.")
+    if choice in SOLVERS:
+        able = [name for name, solver in SOLVERS.items() if cone in solver.cones]
+        if choice not in able:
+            raise InputError(f"The solver {choice!r} cannot solve this {cone}. Use {' or '.join(able)}, or 'auto'.")
+        if not SOLVERS[choice].installed:
+            package = SOLVERS[choice].module
+            raise InputError(f"The solver {choice!r} is not installed. Run pip install {package}, or use 'auto'.")
+        return [SOLVERS[choice]]
+    order = _ORDER[cone][::-1] if max(program.cones.psd, default=0) > _LARGEST_INTERIOR_BLOCK else _ORDER[cone]
+    solvers = [SOLVERS[name] for name in order if SOLVERS[name].installed]
+    return solvers + [BRANCH_AND_BOUND] * (cone in ("MIQP", "MISOCP"))
+
+
+def _box_solvers(qp: BoxQP) -> Iterator[tuple[str, str, BoxSolver]]:
+    unbounded = not (np.isfinite(qp.lower).any() or np.isfinite(qp.upper).any())
+    if qp.is_linear:
+        width = sum(term.gram.features().shape[1] for term in qp.terms)
+        if width <= (2000 if unbounded else 400) and width * qp.size <= 4e8:
+            yield "interior point", f"the dual is a box QP of rank {width}", solve_linear
+    if unbounded and qp.size <= least_squares.LARGEST_FACTORED:
+        yield "cholesky", "the dual has no bounds, so it is one linear system", least_squares.solve_directly
+    elif unbounded and np.count_nonzero(qp.D) == qp.size:
+        yield "conjugate gradients", "the dual is one large linear system", least_squares.solve_iteratively
+    equalities = {0: "no equalities", 1: "one equality"}.get(len(qp.E), f"{len(qp.E)} equalities")
+    yield "decomposition", f"the dual is a box QP with {equalities}", decompose
+
+
+def _from_box(structure: Structure, solve: BoxSolver, settings: Settings) -> Iterator[Proposal]:
+    assert structure.box is not None and structure.losses is not None
+    for answer in solve(structure.box, settings.tol, settings.clock):
+        yield proposal_from(answer, structure.box, structure.losses)
+
+
+def _from_cone(
+    structure: Structure, lifted: Callable[[], Lifted], solver: ConeSolver, settings: Settings
+) -> Iterator[Proposal]:
+    for x, weights, v, bound in cone_answers(structure, lifted(), solver, settings):
+        yield from proposals(structure, x, weights, v, bound)
+
+
+def cone_answers(
+    structure: Structure, lifted: Lifted, solver: ConeSolver, settings: Settings
+) -> Iterator[tuple[Array, list[Array], Array, float | None]]:
+    """The point, weights, multipliers and integer bound; then, if asked again, a more accurate set."""
+    program, clock = lifted.program, settings.clock
+    if solver.name == "clarabel" and program.cones.psd:
+        order = max(program.cones.psd)
+        require_memory(8 * order**4, f"Clarabel on a semidefinite block of order {order}", "Use solver='scs'.")
+    accuracy = max(settings.tol / 30 if solver.name == "scs" else min(settings.tol / 100, 1e-8), 1e-13)
+    unit = 1.0
+    for _ in range(2):
+        scaled = replace(program, P=program.P / unit, c=program.c / unit)
+        try:
+            answer = solver.solve(scaled, accuracy, clock.remaining)
+        except SvmoptError:
+            raise
+        except (ValueError, RuntimeError) as error:
+            raise Stuck(f"failed with {error}") from error
+        if answer.status in ("infeasible", "unbounded"):
+            raise _impossible(answer, lifted)
+        if len(program.integers) and answer.x is not None:
+            answer = _with_integers_fixed(scaled, answer, structure.canonical.relaxed_cone, accuracy)
+        if answer.x is None or answer.v is None:
+            raise Stuck(f"gave no answer ({answer.word})")
+        yield (
+            *lifted.split(answer.x),
+            answer.v[lifted.rows] * unit,
+            None if answer.bound is None else answer.bound * unit,
+        )
+        if clock.expired or "max_iters" in answer.word:
+            return
+        # Solvers stop on absolute tolerances too, so the second try sees an objective of about one.
+        size = abs(program.objective(answer.x))
+        unit, accuracy = size if 1e-14 < size < 1e14 else 1.0, max(accuracy / 1000, 1e-14)
+
+
+def _with_integers_fixed(program: ConeProgram, answer: ConeAnswer, cone: str, accuracy: float) -> ConeAnswer:
+    """Solve again at exact integers: a big-M lets a solver's integrality tolerance pass for a real saving."""
+    assert answer.x is not None
+    whole, zero = answer.x[program.integers].round(), program.cones.zero
+    fixed = with_rows(program, program.integers, np.ones(len(whole)), whole, equal=True)
+    exact = SOLVERS["highs" if cone == "LP" else "clarabel"].solve(fixed, accuracy / 100, np.inf)
+    if exact.status != "answered" or exact.x is None or exact.v is None:
+        raise Stuck("gave integers that are feasible only within its tolerance")
+    exact.x[program.integers] = whole
+    return replace(answer, x=exact.x, v=np.delete(exact.v, slice(zero, zero + len(whole))))
+
+
+def _impossible(answer: ConeAnswer, lifted: Lifted) -> Impossible:
+    """Check the solver's ray, since solvers also say this of problems that are merely badly scaled."""
+    program, sizes = lifted.program, abs(lifted.program.A)
+    if answer.status == "infeasible" and answer.v is not None:
+        v = program.cones.nearby(answer.v, dual=True)
+        leak = abs(v @ program.A) <= 1e-9 * (abs(v) + abs(v).mean()) @ sizes
+        return Impossible("infeasible", v[lifted.rows], bool(leak.all() and program.b @ v < 0))
+    if answer.status == "unbounded" and answer.x is not None:
+        x, slack = answer.x, -(program.A @ answer.x)
+        leak = abs(slack - program.cones.nearby(slack)) <= 1e-9 * sizes @ (abs(x) + abs(x).mean())
+        flat = x @ (program.P @ x) <= 1e-12 * abs(program.c @ x) * abs(x).max()
+        return Impossible("unbounded", lifted.split(x)[0], bool(leak.all() and flat and program.c @ x < 0))
+    return Impossible(answer.status, None, False)

@@ -1,0 +1,99 @@
+"""Try the routes in turn until one's answer passes the certificate."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from svmopt.compiler.canonical import Canonical
+from svmopt.compiler.repair import Judged, Structure
+from svmopt.compiler.routes import Impossible, routes
+from svmopt.compiler.settings import NEAR_MISS, Settings
+from svmopt.diagnostics.record import Attempt
+from svmopt.errors import InfeasibleError, SolverError, SvmoptError, TooLargeError, UnboundedError
+from svmopt.solvers.box import Stuck
+
+
+@dataclass(frozen=True)
+class Found:
+    judged: Judged
+    solver: str
+    reason: str
+    attempts: list[Attempt] = field(default_factory=list)
+
+
+def search(structure: Structure, settings: Settings) -> Found:
+    """The first certified answer; else the best, if it is a near miss or the time is up. Anything worse raises."""
+    attempts: list[Attempt] = []
+    best: Found | None = None
+    refusals: list[Exception] = []
+    for route in routes(structure, settings):
+        least, outcome = np.inf, "gave no answer"
+        try:
+            with np.errstate(all="ignore"):  # a failing solver may overflow, and the certificate then fails it
+                for proposal in route.proposals():
+                    found = Found(structure.judge(proposal, settings.tol), route.solver, route.reason, attempts)
+                    if found.judged.error <= settings.tol:
+                        return found
+                    least = min(least, found.judged.error)
+                    best = found if best is None or found.judged.error < best.judged.error else best
+                    if settings.clock.expired:
+                        return best
+        except (Stuck, TooLargeError) as refusal:
+            refusals.append(refusal)
+            outcome = str(refusal)
+        attempts.append(Attempt(route.solver, f"reached only {least:.1e}" if least < np.inf else outcome))
+        if any(isinstance(refusal, Impossible) and refusal.proven for refusal in refusals):
+            break
+    if best is not None and best.judged.error < NEAR_MISS:
+        return best
+    claims = [refusal for refusal in refusals if isinstance(refusal, Impossible)]
+    if claims:
+        raise _explain(structure.canonical, max(claims, key=lambda claim: (claim.proven, claim.evidence is not None)))
+    if len(refusals) == len(attempts) and all(isinstance(refusal, TooLargeError) for refusal in refusals):
+        raise refusals[0]
+    tried = "; ".join(map(str, attempts))
+    advice = "Raise max_time." if settings.clock.expired else "Scale the features, or use a less extreme cost."
+    if settings.solver not in ("auto", "cone"):
+        advice = f"A forced solver never falls back: try solver='auto'. {advice}"
+    raise SolverError(
+        f"No solver reached a relative gap of {NEAR_MISS:g} on this {structure.canonical.cone} ({tried}). {advice}"
+    )
+
+
+def _explain(canonical: Canonical, claim: Impossible) -> SvmoptError:
+    evidence, advice = claim.evidence, canonical.source.if_impossible
+    floor = 0.0 if evidence is None else 1e-6 * abs(evidence).max(initial=0.0)
+    if claim.status == "infeasible":
+        proof = {
+            name: rows.multiplier(evidence)
+            for name, rows in canonical.constraints.items()
+            if evidence is not None and abs(evidence[rows.rows]).max(initial=0.0) > floor
+        }
+        names = list(proof or canonical.constraints)
+        return InfeasibleError(
+            f"The problem is infeasible: no solution satisfies {_constraints(names)}{' together' * (len(names) > 1)}. "
+            + (advice or "If a margin is hard, the classes cannot be separated: add slack variables, with a cost."),
+            dict(proof),
+        )
+    moving = [
+        columns.variable
+        for columns in canonical.variables
+        if evidence is not None and abs(evidence[columns.columns]).max(initial=0.0) > floor
+    ]
+    paid = {variable.id for variable in canonical.source.objective.variables()}
+    culprits = {variable.id: variable.name() for variable in moving if variable.id in paid}
+    names = [
+        name
+        for name, rows in canonical.constraints.items()
+        if not culprits or any(variable.id in culprits for variable in rows.constraint.variables())
+    ]
+    return UnboundedError(
+        "The problem is unbounded: the objective improves without limit"
+        + (f" by moving {' and '.join(culprits.values())}" if culprits else "")
+        + (f", which {_constraints(names)} cannot stop. " if names else ", and no constraint limits that. ")
+        + (advice or "Is a bound such as xi >= 0 missing, or a sign wrong?")
+    )
+
+
+def _constraints(names: list[str]) -> str:
+    return f"the constraint{'s' * (len(names) > 1)} {', '.join(map(repr, names[:12]))}"

@@ -1,0 +1,99 @@
+"""Mehrotra's interior-point method for the box QP. Conditioning barely affects it; size does."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from svmopt.arrays import Array
+from svmopt.jit import vectorised
+from svmopt.solvers.box import BoxQP, Stuck
+from svmopt.solvers.clock import Clock
+from svmopt.solvers.systems import System
+
+
+@dataclass(frozen=True)
+class Interior:
+    a: Array
+    shifts: Array
+    weights: Array  # on the system's features
+    gap: float
+
+
+def interior_point(qp: BoxQP, system: System, tol: float, clock: Clock, scale: float = 0.0) -> Interior:
+    """Iterate until the gap is under tol times the objective, or times `scale` if that is given, or stops falling."""
+    fixed = qp.lower == qp.upper
+    # A grouped variable's upper bound follows from the others' lower bounds.
+    bounded = np.array([np.isfinite(qp.lower) & ~fixed, np.isfinite(qp.upper) & ~fixed & (qp.group < 0)])
+    a, level = _start(qp, system, bounded)
+    rooms = np.where(bounded, [a - qp.lower, qp.upper - a], 1.0)
+    prices = level * bounded
+    shifts, weights = np.zeros(len(qp.E)), np.zeros(system.width)
+    pairs, initial = max(int(bounded.sum()), 1), abs(a).max() or 1.0
+    floor = np.where(fixed, np.inf if system.width else 1e30 * system.diagonal.max(), 0.0)
+    floor += np.where(bounded.any(axis=0) | (qp.D > 0), 1e-300, 1e-10 * level / initial)
+    best, idle, infeasibility = Interior(a, shifts, weights, np.inf), 0, 1.0
+    for iteration in range(200):
+        curved = system.times(a, weights)
+        reduced = qp.p + curved - np.dot(shifts, qp.E)
+        missing, drift = qp.e - qp.E @ a, system.drift(a, weights)
+        complementarity = float(np.vdot(rooms, prices))
+        quadratic = weights @ weights + (qp.D * a) @ a if system.width else a @ curved
+        dual = qp.constant - quadratic / 2 - qp.p @ a
+        if not np.isfinite(dual + complementarity) or abs(a).max() > 1e20 * initial:
+            break
+        gap = max(clock.report("interior point", iteration, dual, complementarity), infeasibility)
+        gap = max(complementarity / scale, infeasibility) if scale else gap
+        idle = 0 if gap < 0.9 * best.gap or gap > 1e-3 else idle + 1
+        if gap <= best.gap or gap > 1e-3:
+            best = Interior(np.clip(a, qp.lower, qp.upper), shifts, weights, gap)
+        vanishing = complementarity < 1e-22 * level * initial and infeasibility < 1e-12  # the optimum is zero
+        if gap <= tol or idle >= 4 or vanishing or clock.expired:
+            return best
+        try:
+            solve = system.factor((prices / rooms).sum(axis=0) + floor)
+        except Stuck:
+            break
+        targets, pull = np.zeros_like(rooms), -reduced
+        for is_corrector in (False, True):
+            step, shift_step, weight_step = solve(pull, missing, drift)
+            moves, price_moves, length = _directions(step, rooms, prices, targets, bounded)
+            if not is_corrector:
+                after = np.vdot(rooms + length * moves, prices + length * price_moves)
+                centre = (after / max(complementarity, 1e-300)) ** 3 * complementarity / pairs
+                targets = (centre - moves * price_moves * (1.0 if length > 0.1 else length)) * bounded
+                pull = targets[0] / rooms[0] - targets[1] / rooms[1] - reduced
+        a = np.where(fixed, a, a + length * step)
+        shifts, weights = shifts + length * shift_step, weights + length * weight_step
+        rooms, prices = rooms + length * moves, prices + length * price_moves
+        infeasibility *= 1 - length
+    if best.gap > 1e-3:
+        raise Stuck("the dual appears to be unbounded or infeasible")
+    return best
+
+
+def _start(qp: BoxQP, system: System, bounded: Array) -> tuple[Array, float]:
+    """A point well inside the box, and the size that gradients are expected to have."""
+    widths = (qp.upper - qp.lower)[bounded.all(axis=0) | (qp.group >= 0)]
+    level, curvature = abs(qp.p).mean(), system.diagonal.mean() or 1.0
+    typical = widths.mean() / 2 if len(widths) else (level or 1.0) / curvature
+    lower, upper = np.where(bounded[0], qp.lower, 0.0), np.where(bounded[1], qp.upper, 0.0)
+    inward = bounded[0].astype(float) - bounded[1]
+    a = np.where(inward == 0, (lower + upper) / 2, lower + upper + typical * inward)
+    if qp.has_groups:
+        members = qp.group >= 0
+        a[members] = qp.upper[members] / np.bincount(qp.group[members])[qp.group[members]]
+    return np.where(qp.lower == qp.upper, qp.lower, a), level or typical * curvature * np.sqrt(qp.size)
+
+
+@vectorised
+def _directions(step: Array, rooms: Array, prices: Array, targets: Array, bounded: Array) -> tuple[Array, Array, float]:
+    """How rooms and prices move with the step, and the longest length, up to 1, that keeps them well positive."""
+    moves, price_moves, worst = np.empty_like(rooms), np.empty_like(rooms), 0.995
+    for side in range(2):
+        for i in range(len(step)):
+            move = (1 - 2 * side) * step[i] * bounded[side, i]
+            room, price = rooms[side, i], prices[side, i]
+            price_move = (targets[side, i] - price * move) / room - price
+            moves[side, i], price_moves[side, i] = move, price_move
+            worst = max(worst, -move / room, -price_move / (price + 1e-300))
+    return moves, price_moves, 0.995 / worst
