@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from svmopt.compiler.canonical import Canonical
+from svmopt.compiler.impossible import explain
 from svmopt.compiler.repair import Judged, Structure
 from svmopt.compiler.routes import Impossible, routes
 from svmopt.compiler.settings import NEAR_MISS, Settings
 from svmopt.diagnostics.record import Attempt
-from svmopt.errors import InfeasibleError, SolverError, SvmoptError, TooLargeError, UnboundedError
+from svmopt.errors import SolverError, TooLargeError
 from svmopt.solvers.box import Stuck
 
 
@@ -48,7 +48,7 @@ def search(structure: Structure, settings: Settings) -> Found:
         return best
     claims = [refusal for refusal in refusals if isinstance(refusal, Impossible)]
     if claims:
-        raise _explain(structure.canonical, max(claims, key=lambda claim: (claim.proven, claim.evidence is not None)))
+        raise explain(structure.canonical, max(claims, key=lambda claim: (claim.proven, claim.evidence is not None)))
     if len(refusals) == len(attempts) and all(isinstance(refusal, TooLargeError) for refusal in refusals):
         raise refusals[0]
     tried = "; ".join(map(str, attempts))
@@ -58,42 +58,3 @@ def search(structure: Structure, settings: Settings) -> Found:
     raise SolverError(
         f"No solver reached a relative gap of {NEAR_MISS:g} on this {structure.canonical.cone} ({tried}). {advice}"
     )
-
-
-def _explain(canonical: Canonical, claim: Impossible) -> SvmoptError:
-    evidence, advice = claim.evidence, canonical.source.if_impossible
-    floor = 0.0 if evidence is None else 1e-6 * abs(evidence).max(initial=0.0)
-    if claim.status == "infeasible":
-        proof = {
-            name: rows.multiplier(evidence)
-            for name, rows in canonical.constraints.items()
-            if evidence is not None and abs(evidence[rows.rows]).max(initial=0.0) > floor
-        }
-        names = list(proof or canonical.constraints)
-        return InfeasibleError(
-            f"The problem is infeasible: no solution satisfies {_constraints(names)}{' together' * (len(names) > 1)}. "
-            + (advice or "If a margin is hard, the classes cannot be separated: add slack variables, with a cost."),
-            dict(proof),
-        )
-    moving = [
-        columns.variable
-        for columns in canonical.variables
-        if evidence is not None and abs(evidence[columns.columns]).max(initial=0.0) > floor
-    ]
-    paid = {variable.id for variable in canonical.source.objective.variables()}
-    culprits = {variable.id: variable.name() for variable in moving if variable.id in paid}
-    names = [
-        name
-        for name, rows in canonical.constraints.items()
-        if not culprits or any(variable.id in culprits for variable in rows.constraint.variables())
-    ]
-    return UnboundedError(
-        "The problem is unbounded: the objective improves without limit"
-        + (f" by moving {' and '.join(culprits.values())}" if culprits else "")
-        + (f", which {_constraints(names)} cannot stop. " if names else ", and no constraint limits that. ")
-        + (advice or "Is a bound such as xi >= 0 missing, or a sign wrong?")
-    )
-
-
-def _constraints(names: list[str]) -> str:
-    return f"the constraint{'s' * (len(names) > 1)} {', '.join(map(repr, names[:12]))}"
