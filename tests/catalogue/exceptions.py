@@ -1,0 +1,27 @@
+"""Where an entry departs from the generic suite, and why. A reason by property comes before a list of names."""
+
+# Parameters for the generic suite, where the defaults are slow or degenerate on its small instance.
+PARAMETERS = {}
+
+# name -> {a test of test_registry.py, without "test_", or a scikit-learn check, or "check_estimator" for all: reason}
+BY_NAME = {}
+
+
+def excuse(names, checks, reason):
+    """Both are separated by spaces."""
+    for name in names.split():
+        BY_NAME.setdefault(name, {}).update(dict.fromkeys(checks.split(), reason))
+
+
+def exceptions(formulation):
+    reasons = {}
+    if required := [name for name, argument in formulation.data.items() if argument.required]:
+        reasons["check_estimator"] = f"scikit-learn's checks cannot supply {required[0]}"
+    if "sample_weight" in formulation.data:
+        # These ask for scores equal to 1e-7. test_weights_count_as_repeated_rows compares the optima instead.
+        reason = "a gap of tol fixes scores only to its square root, and gamma='scale' ignores weights, as in SVC"
+        reasons |= {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+    return reasons | BY_NAME.get(formulation.name, {})
+
+
+# Append below: excuse("name other_name", "check other_check", "reason"), or PARAMETERS["name"] = {...}.

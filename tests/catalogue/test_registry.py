@@ -1,0 +1,199 @@
+"""What every entry of the catalogue owes. A new file under formulations/ is tested here with no new test code."""
+
+import pickle
+import warnings
+from functools import cache
+from unittest import SkipTest
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from catalogue.exceptions import PARAMETERS, exceptions
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.utils.estimator_checks import estimator_checks_generator
+
+import svmopt
+from svmopt.compiler.driver import solve
+from svmopt.compiler.settings import Settings
+from svmopt.modeling.examples import example
+from svmopt.modeling.tracing import bind
+
+ENTRIES = [f for f in map(svmopt.get, svmopt.names()) if f.primal.__module__.startswith("svmopt_formulations.")]
+ESTIMATORS = [f for f in ENTRIES if f.task != "problem"]
+TOL = 1e-7
+
+
+def over(entries):
+    return pytest.mark.parametrize("entry", entries, ids=lambda entry: entry.name)
+
+
+def over_kernels(entries):
+    pairs = [(f, kernel) for f in entries for kernel in (["linear", "rbf"] if "kernel" in f.options else [None])]
+    return pytest.mark.parametrize(("entry", "kernel"), pairs, ids=[f"{f.name}-{k or 'plain'}" for f, k in pairs])
+
+
+@pytest.fixture(autouse=True)
+def unless_excused(request):
+    entry = request.node.callspec.params["entry"]
+    if reason := exceptions(entry).get(request.node.originalname.removeprefix("test_")):
+        pytest.skip(reason)
+
+
+def parameters(entry, **options):
+    return PARAMETERS.get(entry.name, {}) | {name: value for name, value in options.items() if value is not None}
+
+
+def solved(entry, instance, **options):
+    """A fitted estimator, or a solved problem."""
+    (X, y, data), params = instance, parameters(entry, tol=TOL, **options)
+    if entry.task == "problem":
+        return entry.solve(*[X] * entry.has_space, **data, **params)
+    return entry(**params).fit(X, y, **data)
+
+
+@cache
+def usual(entry, kernel=None):
+    if kernel is not None and kernel == (entry.options | parameters(entry))["kernel"]:
+        return usual(entry)
+    return solved(entry, example(entry), kernel=kernel)
+
+
+def record(result):
+    return result.diagnostics_ if hasattr(result, "fit") else result.diagnostics
+
+
+def assert_same_optimum(result, expected):
+    assert record(result).objective == pytest.approx(record(expected).objective, rel=10 * TOL, abs=10 * TOL)
+
+
+def assert_certified(result):
+    """Every program, that is: a local method as a whole never is."""
+    programs = record(result).programs
+    assert programs
+    for program in programs:
+        assert program.certified, program
+        assert program.dual_objective == pytest.approx(program.objective, rel=10 * TOL, abs=10 * TOL)
+
+
+def scores(model, X):
+    return getattr(model, "decision_function", model.predict)(X)
+
+
+def on_rows(entry, instance, rows):
+    X, y, data = instance
+    sliced = {k: v[rows] for k, v in data.items() if entry.data[k].kind == "per_row" and np.ndim(v)}
+    return X[rows], None if y is None else y[rows], data | sliced
+
+
+@over(ENTRIES)
+def test_is_described(entry):
+    assert entry.doc and entry.source and entry.standing and entry.cone
+    assert all(1 <= number <= 126 for number in entry.equations)
+    entry.check_params({})
+
+
+@over(ENTRIES)
+def test_declared_cone_is_the_compilers(entry):
+    found = record(usual(entry))
+    assert entry.cone in {found.cone, *(program.cone for program in found.programs)}
+
+
+@over(ENTRIES)
+def test_convex_entry_has_a_written_dual(entry):
+    found = record(usual(entry))
+    assert entry.written_dual is not None or not found.certified or entry.cone.startswith("MI")
+
+
+@over_kernels(ENTRIES)
+def test_every_route_agrees_with_the_cone_route(entry, kernel):
+    automatic, cone = usual(entry, kernel), solved(entry, example(entry), kernel=kernel, side="primal", solver="cone")
+    assert_certified(automatic)
+    assert_certified(cone)
+    assert_same_optimum(automatic, cone)
+
+
+@over_kernels([entry for entry in ENTRIES if entry.written_dual])
+def test_written_dual_agrees_with_the_primal(entry, kernel):
+    written = solved(entry, example(entry), kernel=kernel, side="dual")
+    assert_certified(written)
+    assert any("written dual" in program.reason for program in record(written).programs)
+    assert_same_optimum(written, usual(entry, kernel))
+
+
+@over(ENTRIES)
+def test_traces_with_symbols(entry):
+    """Hyperparameters arrive as named symbols when the dual is derived; the first program must come out the same."""
+    (X, y, data), params = example(entry), parameters(entry, tol=TOL)
+    program = next(bind(entry, X, y, data, params, symbolic=True).stages())
+    found = solve(program, Settings.of(entry.options | params)).objective
+    assert found == pytest.approx(record(usual(entry)).programs[0].objective, rel=10 * TOL, abs=10 * TOL)
+
+
+@over(ESTIMATORS)
+def test_clone_pickle_save_and_load(entry, tmp_path):
+    model, (X, y, data) = usual(entry), example(entry)
+    expected = scores(model, X)
+    assert np.isfinite(expected).all()
+    assert np.ptp(expected, axis=0).any(), "the example gives a constant model, which tests little"
+    model.save(tmp_path / "model.svm")
+    for copy in (pickle.loads(pickle.dumps(model)), svmopt.load(tmp_path / "model.svm")):
+        assert_array_equal(scores(copy, X), expected)
+        assert_array_equal(copy.predict(X), model.predict(X))
+        assert copy.diagnostics_.objective == model.diagnostics_.objective
+    assert_allclose(scores(clone(model).fit(X, y, **data), X), expected, atol=1e-9)
+
+
+@over_kernels(ESTIMATORS)
+def test_sparse_equals_dense(entry, kernel):
+    X, y, data = example(entry)
+    model = solved(entry, (sp.csr_array(X), y, data), kernel=kernel)
+    assert_same_optimum(model, usual(entry, kernel))
+    assert_allclose(scores(model, sp.csr_array(X)), scores(model, X), rtol=1e-7, atol=1e-9)
+
+
+@over(ESTIMATORS)
+def test_row_order_does_not_matter(entry):
+    instance = example(entry)
+    shuffled = on_rows(entry, instance, np.random.default_rng(1).permutation(len(instance[0])))
+    assert_same_optimum(solved(entry, shuffled), usual(entry))
+
+
+@over([entry for entry in ENTRIES if entry.task in ("classifier", "multiclass")])
+def test_class_names_do_not_matter(entry):
+    X, y, data = example(entry)
+    classes, codes = np.unique(y, return_inverse=True)
+    names = np.array([f"class {code:02}" for code in range(len(classes))])
+    model = solved(entry, (X, names[codes], data))
+    assert_same_optimum(model, usual(entry))
+    assert_array_equal(model.predict(X), names[np.searchsorted(classes, usual(entry).predict(X))])
+
+
+@over([entry for entry in ESTIMATORS if "sample_weight" in entry.data])
+def test_weights_count_as_repeated_rows(entry):
+    X, y, data = instance = example(entry)
+    counts, fixed = np.arange(len(X)) % 3, {"gamma": 0.5} if "gamma" in entry.options else {}
+    repeated = on_rows(entry, instance, np.repeat(np.arange(len(X)), counts))
+    weighted = solved(entry, (X, y, data | {"sample_weight": counts}), **fixed)
+    assert_same_optimum(weighted, solved(entry, repeated, **fixed))
+
+
+@over(ESTIMATORS)
+def test_check_estimator(entry):
+    """An entry may refuse a check's data as too large: that is a stated limit, and not a fault."""
+    excused, failures, passed = exceptions(entry), {}, 0
+    for estimator, check in estimator_checks_generator(entry(**parameters(entry))):
+        if (name := check.func.__name__) in excused:
+            continue
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", svmopt.DegenerateWarning)  # many checks fit random labels
+                check(estimator)
+            passed += 1
+        except (SkipTest, svmopt.TooLargeError):
+            continue
+        except Exception as error:
+            failures[name] = f"{name}: {error!r:.400}" + (f" from {error.__cause__!r:.300}" if error.__cause__ else "")
+    if failures:
+        pytest.fail("\n".join(failures.values()), pytrace=False)
+    assert passed >= 20
