@@ -7,6 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from svmopt.arrays import Array
+from svmopt.compiler import starts
 from svmopt.compiler.conic import Lifted, lift, proposals
 from svmopt.compiler.duality import Proposal, proposal_from
 from svmopt.compiler.repair import Structure
@@ -19,6 +20,7 @@ from svmopt.solvers.branching import BRANCH_AND_BOUND, with_rows
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.cones import ConeAnswer, ConeProgram
 from svmopt.solvers.decomposition import decompose
+from svmopt.solvers.eigen import EIGENVECTOR, is_eigenproblem
 from svmopt.solvers.external import SOLVERS, ConeSolver
 from svmopt.solvers.linear import solve_linear
 
@@ -56,9 +58,15 @@ class Route:
 def routes(structure: Structure, settings: Settings) -> Iterator[Route]:
     cone = structure.canonical.cone
     if settings.solver == "auto" and settings.side != "primal" and structure.box is not None:
+        if (given := starts.given_answer(structure.box)) is not None and structure.losses is not None:
+            proposal = proposal_from(given, structure.box, structure.losses)
+            yield Route("given start", "the caller proposed this point", lambda: iter([proposal]))
         for name, reason, solve in _box_solvers(structure.box):
             yield Route(name, reason, partial(_from_box, structure, solve, settings))
     lifted = cache(partial(lift, structure.canonical))
+    if settings.solver == "auto" and not structure.canonical.functions and is_eigenproblem(structure.canonical.program):
+        solve_it = partial(_from_cone, structure, lifted, EIGENVECTOR, settings)
+        yield Route(EIGENVECTOR.name, "this SDP is a generalised eigenproblem", solve_it)
     for solver in cone_solvers(cone, structure.canonical.program, settings.solver):
         reason = f"a general {cone}" if structure.box is None else f"the cone route for a {cone}"
         reason = "chosen by the user" if solver.name == settings.solver else reason
@@ -92,12 +100,13 @@ def _box_solvers(qp: BoxQP) -> Iterator[tuple[str, str, BoxSolver]]:
     elif unbounded and np.count_nonzero(qp.D) == qp.size:
         yield "conjugate gradients", "the dual is one large linear system", least_squares.solve_iteratively
     equalities = {0: "no equalities", 1: "one equality"}.get(len(qp.E), f"{len(qp.E)} equalities")
-    yield "decomposition", f"the dual is a box QP with {equalities}", decompose
+    yield "decomposition", f"the dual is a box QP with {equalities}", partial(decompose, start=starts.recall(qp))
 
 
 def _from_box(structure: Structure, solve: BoxSolver, settings: Settings) -> Iterator[Proposal]:
     assert structure.box is not None and structure.losses is not None
     for answer in solve(structure.box, settings.tol, settings.clock):
+        starts.remember(structure.box, answer)
         yield proposal_from(answer, structure.box, structure.losses)
 
 

@@ -49,8 +49,7 @@ class Cones:
             rows[heads] = np.maximum(rows[heads], np.sqrt(np.add.reduceat(squares, heads)))
         for order, part in zip(self.psd, self.psd_rows(), strict=True):
             values, vectors = np.linalg.eigh(unpack_symmetric(point[part], order))
-            lower = np.tril_indices(order)
-            point[part] -= ((vectors * values.clip(max=0)) @ vectors.T)[lower] * _triangle_scale(order)
+            point[part] -= pack_symmetric((vectors * values.clip(max=0)) @ vectors.T)
         if self.exp:
             x, y, z = point[self.exp_rows].reshape(-1, 3).T
             x, y, z = _into_exponential(x - y, -x, z) if dual else _into_exponential(x, y, z)
@@ -87,6 +86,10 @@ class ConeAnswer:
     x: Array | None = None
     v: Array | None = None
     bound: float | None = None  # on the optimum of an integer program, without the constant
+
+
+def pack_symmetric(matrix: Array) -> Array:
+    return np.asarray(matrix[np.tril_indices(len(matrix))] * _triangle_scale(len(matrix)))
 
 
 def unpack_symmetric(packed: Array, order: int) -> Array:

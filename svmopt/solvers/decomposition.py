@@ -35,12 +35,14 @@ class _State:
     effort: float = 0.0  # nanoseconds by a cost model, since a clock would make results vary from run to run
 
 
-def decompose(qp: BoxQP, tol: float, clock: Clock) -> Iterator[Answer]:
+def decompose(qp: BoxQP, tol: float, clock: Clock, start: Answer | None = None) -> Iterator[Answer]:
     """Yield ever better answers, from the first that should meet tol."""
     units = abs(qp.E).max(axis=1, initial=0.0)
     units[units == 0] = 1.0
     qp = replace(qp, E=qp.E / units[:, None], e=qp.e / units)
     state = _State(qp.start(), np.zeros(len(qp.E)), single=qp.size > WHOLE)
+    if start is not None and (warm := _along_ray(qp, start.a)) is not None:
+        state.a, state.shifts = warm, start.shifts * units
     least, setbacks = np.inf, 0
     while True:
         gradient = qp.gradient(state.a)
@@ -60,6 +62,17 @@ def decompose(qp: BoxQP, tol: float, clock: Clock) -> Iterator[Answer]:
                 return
         _stage(qp, state, gradient, dual, max(0.7 * tol, 1e-4 * min(gap, 1.0) if state.single else 0.0), clock)
         state.a = qp.restore_equalities(state.a)
+
+
+def _along_ray(qp: BoxQP, a: Array) -> Array | None:
+    """The best feasible multiple of another problem's solution, if any is feasible."""
+    if qp.has_groups or not a.any():
+        return None
+    longest = np.min(np.where(a > 0, qp.upper, qp.lower)[a != 0] / a[a != 0])
+    bend = a @ (qp.gradient(a) - qp.p)
+    length = min(max(-(qp.p @ a) / bend, 0.0), longest) if bend > 0 and not qp.e.any() else 1.0
+    a = qp.restore_equalities(np.clip(length * a, qp.lower, qp.upper))
+    return a if (abs(qp.E @ a - qp.e) <= 1e-12 * (abs(qp.E) @ abs(a))).all() else None
 
 
 def _stage(whole: BoxQP, state: _State, gradient: Array, dual: float, target: float, clock: Clock) -> None:
