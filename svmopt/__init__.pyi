@@ -12,6 +12,7 @@ from .errors import SolverError as SolverError
 from .errors import SvmoptError as SvmoptError
 from .errors import TooLargeError as TooLargeError
 from .errors import UnboundedError as UnboundedError
+from .explain.derivation.deriving import derive as derive
 from .kernels import dense as dense
 from .limits import require_memory as require_memory
 from .limits import set_memory_limit as set_memory_limit

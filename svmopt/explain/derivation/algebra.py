@@ -1,0 +1,378 @@
+"""Arrays in symbols.
+
+SymPy's sums and products stand for NumPy's: entry by entry, with broadcasting. Everything else is an `Op`, whose
+operands always have their full shape, so that a sum knows how many entries it covers.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from fractions import Fraction
+from typing import Any, Literal, TypeAlias
+
+import sympy
+from sympy import Add, Mul, S
+from sympy.core.symbol import Str
+
+Term: TypeAlias = Any  # a SymPy expression; SymPy ships no types
+Shape: TypeAlias = tuple[Term, ...]
+Role = Literal["variable", "multiplier", "constant", "features", "points", "space"]
+
+NONE, ELLIPSIS = Str("None"), Str("...")
+REARRANGING = ("sum", "transpose", "reshape", "take", "put")  # linear in their first operand
+NEVER_NEGATIVE = ("square", "abs", "norm", "pos", "ones", "zeros", "eye", "tri")
+
+
+class Leaf(sympy.Dummy):  # type: ignore[misc]
+    """A named array. `code` is how Python refers to it, once `statements` of the author's and `assignment` have run."""
+
+    role: Role
+    shape: Shape
+    code: str
+    sign: int  # 2 if every entry is positive, 1 if none is negative, else 0
+    assignment: str = ""
+    statements: frozenset[int] = frozenset()
+    meaning: str = ""  # for the list of symbols
+    verbatim: bool = False  # the name is a piece of Python, such as y > 0
+    points: "Leaf"  # of features, and of a function's values
+    space: "Leaf"  # of features, and of a function's weights
+
+    @classmethod
+    def of(cls, name: str, role: Role, shape: Iterable[Term] = (), sign: int = 0, **more: Any) -> "Leaf":
+        leaf = cls(name)
+        vars(leaf).update({"role": role, "shape": tuple(shape), "sign": sign, "code": name} | more)
+        return leaf
+
+
+class Op(sympy.Expr):  # type: ignore[misc]
+    is_commutative = True
+
+    @property
+    def kind(self) -> str:
+        return str(self.args[0].name)
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self.args[1])
+
+    @property
+    def operands(self) -> tuple[Term, ...]:
+        return tuple(self.args[2:])
+
+
+def op(kind: str, shape: Iterable[Term], *operands: Term) -> Op:
+    return Op(Str(kind), sympy.Tuple(*shape), *(sympy.sympify(operand, strict=True) for operand in operands))
+
+
+def is_op(term: Term, *kinds: str) -> bool:
+    return isinstance(term, Op) and term.kind in kinds
+
+
+def exact(value: float) -> Term:
+    """A number, as a small fraction if it is one."""
+    fraction = Fraction(value).limit_denominator(1000)
+    return sympy.Rational(*fraction.as_integer_ratio()) if float(fraction) == value else sympy.Float(value, 17)
+
+
+def shape_of(term: Term) -> Shape:
+    if isinstance(term, Leaf | Op):
+        return term.shape
+    shape: Shape = ()
+    for other in map(shape_of, term.args):
+        longer, shorter = (shape, other) if len(shape) >= len(other) else (other, shape)
+        padded = (1,) * (len(longer) - len(shorter)) + shorter
+        shape = tuple(a if b == 1 else b for a, b in zip(longer, padded, strict=True))
+    return shape
+
+
+def full(term: Term, shape: Shape) -> Term:
+    """`term`, broadcast to `shape`."""
+    if shape_of(term) == tuple(shape):
+        return term
+    return op("zeros", shape) if term == 0 else term * op("ones", shape)
+
+
+def leaves(*terms: Term) -> list[Leaf]:
+    """In the order in which they were made."""
+    return sorted({leaf for term in terms for leaf in term.free_symbols}, key=lambda leaf: leaf.dummy_index)
+
+
+def unknowns(*terms: Term) -> list[Leaf]:
+    return [leaf for leaf in leaves(*terms) if leaf.role in ("variable", "multiplier")]
+
+
+def operations(term: Term, *kinds: str) -> list[Op]:
+    return list(dict.fromkeys(node for node in sympy.preorder_traversal(term) if is_op(node, *kinds)))
+
+
+def divisors(*terms: Term) -> set[Term]:
+    return {power.base for term in terms for power in term.atoms(sympy.Pow) if power.exp.is_negative}
+
+
+def entrywise(kind: str, operand: Term, *more: Term) -> Op:
+    return op(kind, shape_of(operand), operand, *more)
+
+
+def total(term: Term, shape: Shape | None = None) -> Term:
+    term = term if shape is None else full(term, shape)
+    return op("sum", (), term) if shape_of(term) else term
+
+
+def norm(term: Term, order: Term = 2, axis: Term = NONE) -> Term:
+    shape = shape_of(term)
+    if not shape:
+        return entrywise("abs", term)
+    return op("norm", () if axis == NONE else [shape[1 - axis]], term, order, axis)
+
+
+def transpose(matrix: Term) -> Term:
+    if len(shape_of(matrix)) < 2:
+        return matrix
+    return matrix.operands[0] if is_op(matrix, "transpose") else op("transpose", shape_of(matrix)[::-1], matrix)
+
+
+def matmul(left: Term, right: Term) -> Term:
+    first, second = shape_of(left), shape_of(right)
+    if len(first) == 1:
+        return total(left * right) if len(second) == 1 else matmul(transpose(right), left)
+    return op("matmul", (first[0], *second[1:]), left, right)
+
+
+def reshape(term: Term, shape: Shape, order: str = "F") -> Term:
+    if not shape_of(term):
+        return full(term, shape)
+    if _squeezed(shape) == _squeezed(shape_of(term)):
+        order = "F"  # only axes of length one come and go
+        if is_op(term, "reshape") and _squeezed(shape_of(term.operands[0])) == _squeezed(shape):
+            term = term.operands[0]
+    if not shape:
+        return total(term)
+    return term if shape_of(term) == tuple(shape) else op("reshape", shape, term, Str(order))
+
+
+def column(vector: Term) -> Term:
+    return reshape(vector, (*shape_of(vector), S.One))
+
+
+def row(vector: Term) -> Term:
+    return reshape(vector, (S.One, *shape_of(vector)))
+
+
+def between(start: Term = NONE, stop: Term = NONE, step: Term = NONE) -> Op:
+    """A slice, as part of a key."""
+    return op("slice", (), start, stop, step)
+
+
+def summed_to(term: Term, shape: Shape, target: Shape) -> Term:
+    """The adjoint of broadcasting from `target` to `shape`."""
+    if shape == target:
+        return term
+    if _squeezed(shape) == _squeezed(target):
+        return reshape(full(term, shape), target)
+    if not _squeezed(target):
+        return total(term, shape)
+    matrix = full(term, shape) if target[-1] == 1 else transpose(full(term, shape))
+    return reshape(matmul(matrix, op("ones", shape_of(matrix)[1:])), target)
+
+
+def _squeezed(shape: Shape) -> Shape:
+    return tuple(length for length in shape if length != 1)
+
+
+def rewrite(term: Term, change: Callable[[Term], Term]) -> Term:
+    """Apply `change` to every part, innermost first, keeping the shapes of operands."""
+    if isinstance(term, Op):
+        parts = [
+            full(rewrite(part, change), shape_of(part)) if isinstance(part, sympy.Expr) else part
+            for part in term.operands
+        ]
+        term = op(term.kind, term.shape, *parts)
+    elif term.args:
+        term = term.func(*(rewrite(part, change) for part in term.args))
+    return change(term)
+
+
+def substitute(term: Term, values: Mapping[Term, Term]) -> Term:
+    return rewrite(term, lambda part: values.get(part, part))
+
+
+def tidy(term: Term, expand: bool = True) -> Term:
+    """Drop needless broadcasts. With `expand`, also multiply out, and move sums and scalars out of linear maps."""
+    if isinstance(term, Op):
+        return _tidy_op(term, expand)
+    if not term.args:
+        return term
+    parts = [tidy(part, expand) for part in term.args]
+    if expand and term.is_Mul:
+        for place, part in enumerate(parts):
+            if part.is_Add and unknowns(part):
+                others = Mul(*parts[:place], *parts[place + 1 :])
+                return Add(*(tidy(others * piece) for piece in part.args))
+    return term.func(*parts)
+
+
+def _tidy_op(term: Op, expand: bool) -> Term:
+    kind, shape, operands = term.kind, term.shape, term.operands
+    if kind in ("ones", "zeros"):
+        return S.One if kind == "ones" else S.Zero
+
+    def pieces(operand: Term) -> list[tuple[Term, Term]]:
+        tidied = tidy(operand, expand)
+        terms = Add.make_args(tidied) if expand and unknowns(tidied) else [tidied]
+        return [(scale, full(rest, shape_of(operand))) for scale, rest in map(split_scalars, terms)]
+
+    if kind == "matmul":
+        return Add(*(a * b * matmul(A, B) for a, A in pieces(operands[0]) for b, B in pieces(operands[1])))
+    if kind in REARRANGING:
+        return Add(*(scale * _rearranged(term, rest) for scale, rest in pieces(operands[0])))
+    parts = [full(tidy(part, expand), shape_of(part)) if isinstance(part, sympy.Expr) else part for part in operands]
+    if kind in ("square", "abs", "norm") and expand and all(map(is_negated, Add.make_args(parts[0]))):
+        parts[0] = -parts[0]
+    return op(kind, shape, *parts)
+
+
+def _rearranged(term: Op, operand: Term) -> Term:
+    if is_op(operand, "ones") and term.kind != "put":
+        return Mul(*operand.shape) if term.kind == "sum" else S.One
+    if term.kind == "sum":
+        return total(operand.operands[0] if is_op(operand, "put", "reshape", "transpose") else operand)
+    if term.kind == "transpose":
+        return transpose(operand)
+    if term.kind == "reshape":
+        return reshape(operand, term.shape, term.operands[1].name)
+    return op(term.kind, term.shape, operand, *term.operands[1:])
+
+
+def split_scalars(term: Term) -> tuple[Term, Term]:
+    """A product's scalar factors, and its others."""
+    factors = Mul.make_args(term)
+    return Mul(*(x for x in factors if not shape_of(x))), Mul(*(x for x in factors if shape_of(x)))
+
+
+def is_negated(term: Term) -> bool:
+    """Whether a product is written with a minus in front."""
+    return bool(term.as_coeff_Mul()[0] < 0)
+
+
+def sign_of(term: Term) -> int:
+    """2 if every entry is evidently positive, 1 if evidently none is negative, else 0."""
+    if term.is_Number:
+        return int(bool(term >= 0)) + int(bool(term > 0))
+    if isinstance(term, Leaf):
+        return term.sign
+    if isinstance(term, Op):
+        if term.kind in NEVER_NEGATIVE:
+            return 2 if term.kind == "ones" else 1
+        linear = {"matmul": term.operands, "stack": term.operands[1:]} | dict.fromkeys(REARRANGING, term.operands[:1])
+        least = min(map(sign_of, linear.get(term.kind, ())), default=0)
+        return min(least, 1) if term.kind == "put" else least
+    signs = [sign_of(part) for part in term.args]
+    if term.is_Pow:
+        return signs[0]
+    return max(signs) if term.is_Add and min(signs) else min(signs, default=0)
+
+
+def coefficients(term: Term, weight: Term = S.One, shape: Shape | None = None) -> dict[Term, Term]:
+    """Write sum(weight * term) as the sum of sum(coefficient * part), over its unknowns and its nonlinear atoms.
+
+    The part 1 holds what is constant. This is where each linear map meets its adjoint.
+    """
+    found: dict[Term, Term] = defaultdict(lambda: S.Zero)
+
+    def pull(term: Term, weight: Term, frame: Shape) -> None:
+        if not unknowns(term):
+            found[S.One] += total(weight * term, frame)
+        elif term.is_Add:
+            for part in term.args:
+                pull(part, weight, frame)
+        elif term.is_Mul:
+            (varying,) = (factor for factor in term.args if unknowns(factor))
+            pull(varying, weight * term / varying, frame)
+        elif is_op(term, "matmul", "stack", *REARRANGING):
+            for operand, adjoint in _adjoints(term, full(summed_to(weight, frame, term.shape), term.shape)):
+                pull(operand, adjoint, shape_of(operand))
+        else:
+            found[term] += summed_to(weight, frame, shape_of(term))
+
+    pull(term, weight, shape_of(term) if shape is None else shape)
+    return {part: tidied for part, value in found.items() if (tidied := tidy(value)) != 0}
+
+
+def _adjoints(term: Op, weight: Term) -> list[tuple[Term, Term]]:
+    first, *others = term.operands
+    if term.kind == "stack":
+        pairs, offset = [], S.Zero
+        for place, part in enumerate(others):
+            shape = shape_of(part)
+            if len(shape) < len(term.shape):
+                key, end = offset, offset + 1
+            else:
+                end = offset + shape[first]
+                key = between(offset if place else NONE, end if place + 1 < len(others) else NONE)
+            pairs.append((part, op("take", shape, weight, sympy.Tuple(*[between()] * first, key))))
+            offset = end
+        return pairs
+    if term.kind == "matmul":
+        (second,) = others
+        if unknowns(second):
+            return [(second, matmul(transpose(first), weight))]
+        outer = len(term.shape) == 1
+        return [(first, column(weight) * row(second) if outer else matmul(weight, transpose(second)))]
+    if term.kind == "reshape":
+        return [(first, reshape(weight, shape_of(first), others[0].name))]
+    if term.kind in ("take", "put"):
+        return [(first, op("put" if term.kind == "take" else "take", shape_of(first), weight, others[0]))]
+    return [(first, weight if term.kind == "sum" else transpose(weight))]
+
+
+def ordered_terms(term: Term) -> list[Term]:
+    """A sum's terms as one writes them: those added before those subtracted, and each kind by first appearance."""
+
+    def place(part: Term) -> tuple[Any, ...]:
+        varying = [leaf.dummy_index for leaf in unknowns(part)]
+        constant = [leaf.dummy_index for leaf in leaves(part)]
+        return is_negated(part), bool(operations(part, "span")), varying, constant, sympy.default_sort_key(part)
+
+    return sorted(Add.make_args(term), key=place)
+
+
+def ordered_factors(term: Term) -> tuple[list[Term], list[Term]]:
+    """A product's numerator and denominator, without its sign: numbers, scalars, known arrays, and unknowns last."""
+    number, rest = term.as_coeff_Mul()
+    top, bottom = ([part] for part in abs(number).as_numer_denom())
+    for factor in Mul.make_args(rest):
+        inverted = factor.is_Pow and factor.exp.is_negative
+        (bottom if inverted else top).append(1 / factor if inverted else factor)
+
+    def place(part: Term) -> tuple[Any, ...]:
+        multiplier = isinstance(part, Leaf) and part.role == "multiplier"
+        rank = (not part.is_Number, bool(unknowns(part)), bool(shape_of(part)), not multiplier, part.is_Add)
+        return *rank, isinstance(part, Op), [leaf.dummy_index for leaf in leaves(part)]
+
+    return sorted((x for x in top if x != 1), key=place), sorted((x for x in bottom if x != 1), key=place)
+
+
+def collected(term: Term) -> Term:
+    """A tidy sum, with like totals joined: y'a - y'b becomes y'(a - b)."""
+    alike: dict[tuple[Term, Term, Shape], list[Term]] = defaultdict(list)
+    others = []
+    for part in Add.make_args(term):
+        scale, whole = part.as_independent(*unknowns(part), as_Add=False)
+        known, varying = (
+            whole.operands[0].as_independent(*unknowns(part), as_Add=False) if is_op(whole, "sum") else (0, 0)
+        )
+        if isinstance(varying, Leaf):
+            sign = -1 if is_negated(scale) else 1
+            alike[sign * scale, known, shape_of(whole.operands[0])].append(sign * varying)
+        else:
+            others.append(part)
+    for (scale, known, shape), members in alike.items():
+        sign = -1 if all(map(is_negated, members)) else 1
+        others.append(sign * scale * total(known * Add(*(sign * member for member in members)), shape))
+    return Add(*others)
+
+
+def factored(term: Term) -> Term:
+    """A sum, with the arrays that all its terms share taken out: y a - t y b becomes y (a - t b)."""
+    terms = Add.make_args(term)
+    shared = Mul(*set.intersection(*({x for x in Mul.make_args(part) if shape_of(x)} for part in terms)))
+    return shared * Add(*(part / shared for part in terms))

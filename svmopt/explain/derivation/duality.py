@@ -1,0 +1,201 @@
+"""From a problem to its Lagrangian, its stationarity conditions and its dual."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+from sympy import Add, S
+
+from svmopt.explain.derivation import algebra
+from svmopt.explain.derivation.algebra import (
+    Leaf,
+    Op,
+    Term,
+    coefficients,
+    full,
+    op,
+    sign_of,
+    substitute,
+    tidy,
+    unknowns,
+)
+from svmopt.explain.derivation.conjugates import Minimum, minimum
+from svmopt.explain.derivation.problems import Names, Problem, Relation
+from svmopt.explain.derivation.slacks import DEFINITION, with_slacks
+
+
+@dataclass
+class Duality:
+    primal: Problem
+    restated: Problem  # with slacks, and as a minimisation
+    multipliers: list[tuple[Relation, Leaf]]
+    stationarity: dict[Leaf, list[Relation]]
+    dual: Problem
+    eliminated: list[Relation]
+    directions: dict[Leaf, Op]  # for each w, the g in h(w) - g.w
+    minimisers: dict[Leaf, Term]  # for each w, its value in the dual's unknowns, or None
+
+
+def dualise(primal: Problem, names: Names) -> Duality:
+    """New unknowns take their names from `names`."""
+    restated = with_slacks(replace(primal, sense=1, objective=primal.sense * primal.objective), names)
+    constraints = [_oriented(relation, restated) for relation in restated.constraints]
+    multipliers = list(zip(constraints, _multipliers(constraints, restated, names), strict=True))
+
+    # The Lagrangian is the objective less each multiplier times its constraint's surplus.
+    lagrangian: dict[Term, Term] = defaultdict(lambda: S.Zero)
+    weighted = [(relation.surplus, -multiplier, relation.shape) for relation, multiplier in multipliers]
+    for term, weight, shape in [(restated.objective, S.One, ()), *weighted]:
+        for part, coefficient in coefficients(substitute(term, restated.values), weight, shape).items():
+            lagrangian[part] += coefficient
+
+    weights = [plane.weights for plane in primal.planes]
+    minima: dict[Leaf, Minimum] = {}
+    directions = {w: op("span", w.shape, full(-lagrangian[w], w.shape), w) for w in weights}
+    for x in unknowns(*(substitute(term, restated.values) for term in restated.terms)):
+        penalties = {atom: c for atom, c in lagrangian.items() if isinstance(atom, Op) and atom.operands[0] == x}
+        minima[x] = minimum(x, directions.get(x, -lagrangian[x]), penalties)
+
+    signs = [Relation(m, ">=", S.Zero, f"sign of {m.name}", m.shape) for _, m in multipliers if m.sign]
+    dual = _Dual(
+        Add(lagrangian[S.One], *(least.value for least in minima.values())),
+        [*(relation for least in minima.values() for relation in least.domain), *signs],
+        {w: minima[w].minimiser for w in weights if w in minima},
+        directions,
+    )
+    bounds = {m: x for relation, m in multipliers if (x := _bounded(relation, restated)) is not None}
+    for m, x in bounds.items():
+        if not dual.solve_for(m) and minima[x].grows_with_size:
+            dual.drop_if_idle(m, -lagrangian[x], lagrangian)
+    for relation, m in reversed(multipliers):
+        if relation.name.startswith(DEFINITION) and relation.sign == "==":
+            dual.solve_for(m)
+    for _, m in multipliers:
+        if m.sign:
+            dual.tighten(m)
+    return Duality(
+        primal,
+        restated,
+        multipliers,
+        {x: least.conditions for x, least in minima.items()},
+        Problem(-primal.sense, algebra.collected(tidy(primal.sense * dual.objective)), dual.finished(), primal.planes),
+        dual.eliminated,
+        dual.directions,
+        dual.minimisers,
+    )
+
+
+def _bounded(relation: Relation, problem: Problem) -> Leaf | None:
+    """The variable of a plain bound, such as xi >= 0."""
+    side = tidy(relation.left)
+    plain = isinstance(side, Leaf) and side.role == "variable" and side not in problem.values
+    return side if plain and relation.sign != "==" and not unknowns(relation.right) else None
+
+
+def _oriented(relation: Relation, problem: Problem) -> Relation:
+    """An equality turned so that w is plus, and not minus, the sum over its multipliers."""
+    if relation.sign != "==" or relation.name.startswith(DEFINITION):
+        return relation
+    parts = coefficients(relation.surplus, S.One, relation.shape)
+    slope = next((parts[values] for values in problem.values if values in parts), S.One)
+    return replace(relation, left=relation.right, right=relation.left) if algebra.is_negated(slope) else relation
+
+
+def _multipliers(constraints: list[Relation], problem: Problem, names: Names) -> list[Leaf]:
+    """The letters of the textbooks: alpha for margins, mu for bounds, lambda for scalars, and u for definitions."""
+
+    def family(relation: Relation) -> tuple[str, ...]:
+        if _bounded(relation, problem) is not None:
+            return ("mu",)
+        if relation.name.startswith(DEFINITION) and relation.sign == "==" and any(map(is_margin, constraints)):
+            return ("u", "v")
+        return ("alpha", "beta", "theta") if relation.shape else ("lambda", "kappa")
+
+    def is_margin(relation: Relation) -> bool:
+        return bool(relation.shape) and relation.sign != "==" and _bounded(relation, problem) is None
+
+    families = list(map(family, constraints))
+    multipliers = []
+    for place, (relation, wishes) in enumerate(zip(constraints, families, strict=True)):
+        if families.count(wishes) > len(wishes):
+            wishes = (f"{wishes[0]}_{families[: place + 1].count(wishes)}",)
+        code, sign = names.fresh(*wishes), int(relation.sign != "==")
+        multipliers.append(Leaf.of(code.rstrip("_").replace("__", "_"), "multiplier", relation.shape, sign, code=code))
+    return multipliers
+
+
+class _Dual:
+    """A dual to be maximised, from which needless multipliers are removed one by one."""
+
+    def __init__(
+        self, objective: Term, constraints: list[Relation], minimisers: dict[Leaf, Term], directions: dict[Leaf, Op]
+    ) -> None:
+        self.objective, self.constraints = tidy(objective), [relation.changed(tidy) for relation in constraints]
+        self.minimisers, self.directions = minimisers, directions
+        self.eliminated: list[Relation] = []
+
+    def solve_for(self, m: Leaf) -> bool:
+        """Use up an equality in which m stands alone: C - alpha - mu = 0 and mu >= 0 leave alpha <= C."""
+        for relation in self.constraints:
+            if relation.sign == "==" and (value := _isolated(relation, m)) is not None:
+                self.constraints = [
+                    replace(other, name=relation.name) if other.name == f"sign of {m.name}" else other
+                    for other in self.constraints
+                    if other is not relation
+                ]
+                self._replace(m, value)
+                return True
+        return False
+
+    def drop_if_idle(self, m: Leaf, g: Term, lagrangian: dict[Term, Term]) -> None:
+        """A slack that is squared needs no bound: its multiplier could only make g, which is positive, larger."""
+        uses = sum(coefficient.has(m) for coefficient in lagrangian.values())
+        if uses == 1 and any(not rest.has(m) and sign_of(rest) for rest in (tidy(g - m), tidy(-g - m))):
+            self._replace(m, S.Zero)
+
+    def tighten(self, m: Leaf) -> None:
+        """Where |z| <= m is the only reason for m to be large, m is |z|."""
+        rows = [r for r in self.constraints if r.surplus.has(m) and r.name != f"sign of {m.name}"]
+        holding = [r for r in rows if not _only_costs(r.surplus, m) or r.sign == "=="]
+        if len(holding) != 1 or holding[0].sign == "==" or not _only_costs(self.objective, m):
+            return
+        value = _isolated(holding[0], m)
+        if value is not None and algebra.is_op(value, "norm", "abs"):
+            self.constraints.remove(holding[0])
+            self._replace(m, value)
+
+    def _replace(self, m: Leaf, value: Term) -> None:
+        def change(term: Term) -> Term:
+            return term if term is None else tidy(substitute(term, {m: value}))
+
+        self.objective = change(self.objective)
+        self.constraints = [relation.changed(change) for relation in self.constraints]
+        self.minimisers = {w: change(term) for w, term in self.minimisers.items()}
+        self.directions = {w: change(term) for w, term in self.directions.items()}
+        self.eliminated.append(Relation(m, "==", value, shape=m.shape))
+
+    def finished(self) -> list[Relation]:
+        """The constraints that still say something, each arranged for reading."""
+        kept = []
+        for relation in self.constraints:
+            surplus = tidy(relation.surplus)
+            is_sign = isinstance(surplus, Leaf) and relation.name == f"sign of {surplus.name}"
+            if is_sign or not (surplus == 0 or (relation.sign != "==" and sign_of(surplus))):
+                kept.append(relation.arranged().changed(algebra.collected))
+        return kept
+
+
+def _isolated(relation: Relation, m: Leaf) -> Term:
+    """What m is when the relation is tight, if m stands alone in it."""
+    surplus = tidy(relation.surplus)
+    for sign in (1, -1):
+        value = tidy(m - sign * surplus)
+        if surplus.has(m) and not value.has(m) and algebra.shape_of(surplus) == m.shape:
+            return value
+    return None
+
+
+def _only_costs(term: Term, m: Leaf) -> bool:
+    """Whether no entry of `term` rises with m, as far as can be seen."""
+    probe = Leaf.of("probe", "constant", algebra.shape_of(term), sign=1)
+    parts = coefficients(term, probe)
+    return all(part == m and sign_of(-weight) for part, weight in parts.items() if part.has(m))

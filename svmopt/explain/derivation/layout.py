@@ -1,0 +1,104 @@
+"""Lay sections out as plain text, LaTeX or Markdown."""
+
+import re
+import textwrap
+from dataclasses import dataclass
+
+from svmopt.explain.derivation.account import Row, Section
+from svmopt.explain.derivation.latex import Latex, broken, prose
+from svmopt.explain.derivation.notation import summands
+
+_WIDTH = 100
+_MARGIN = 14
+
+
+@dataclass
+class Document:
+    title: str
+    programs: list[tuple[str, list[Section]]]  # a lone program has no heading
+    glossary: list[tuple[str, str]]
+    notes: list[str]
+
+
+def as_text(document: Document) -> str:
+    lines = [document.title, "=" * len(document.title)]
+    for heading, sections in document.programs:
+        lines += ["", heading, "-" * len(heading)] * bool(heading)
+        for section in sections:
+            lines += ["", section.title]
+            width = min(max(len(row.formula) for row in section.rows if row.remark or row is section.rows[-1]), 50)
+            for row in section.rows:
+                text = f"{row.formula:<{width}}    [{row.remark}]" if row.remark else row.formula
+                lines += _wrapped(f"  {row.label:<{_MARGIN - 2}}", text)
+    lines += ["", "Symbols", "  * multiplies entry by entry, and ' transposes."]
+    lines += [f"  {symbol} {meaning.replace('`', '')}" for symbol, meaning in document.glossary]
+    return "\n".join([*lines, *(f"\n{textwrap.fill(note.replace('`', ''), _WIDTH)}" for note in document.notes)]) + "\n"
+
+
+def _wrapped(lead: str, formula: str) -> list[str]:
+    first, *pieces = summands(formula, "([", ")]")
+    lines = [lead + first]
+    for piece in pieces:
+        if len(lines[-1] + piece) > _WIDTH:
+            lines.append(" " * (_MARGIN + 1))
+        lines[-1] += piece
+    return lines
+
+
+def _aligned(rows: list[Row]) -> str:
+    word, lines = Latex().word, []
+    for row in rows:
+        first, *more = broken(row.formula)
+        pieces = [rf"{word(row.label)} \quad & {first}", *(rf"& \qquad {{}}{piece}" for piece in more)]
+        pieces[-1] += rf" \qquad [{word(row.remark)}]" if row.remark else ""
+        lines += pieces
+    return " \\\\\n".join(lines)
+
+
+def _with_code(text: str) -> str:
+    pieces = text.split("`")
+    return "".join(rf"\texttt{{{prose(piece)}}}" if n % 2 else prose(piece) for n, piece in enumerate(pieces))
+
+
+def as_latex(document: Document) -> str:
+    lines = [r"% Needs \usepackage{amsmath}.", rf"\section*{{{prose(document.title)}}}"]
+    for heading, sections in document.programs:
+        lines += [rf"\subsection*{{{prose(heading)}}}"] * bool(heading)
+        for section in sections:
+            lines += [
+                rf"\paragraph{{{prose(section.title)}}}",
+                r"\begin{align*}",
+                _aligned(section.rows),
+                r"\end{align*}",
+            ]
+    if document.glossary:
+        lines += [
+            r"\paragraph{Symbols}",
+            *(f"${symbol}$ {_with_code(meaning)}." for symbol, meaning in document.glossary),
+        ]
+    return "\n".join([*lines, *(f"\n{_with_code(note)}" for note in document.notes)]) + "\n"
+
+
+def as_page(latex: str) -> str:
+    """A whole file for pdflatex."""
+    preamble = (
+        r"\documentclass{article} \usepackage{amsmath} \usepackage[margin=2cm]{geometry} \allowdisplaybreaks \sloppy"
+    )
+    return "\n".join([*preamble.split(), r"\begin{document}", latex + r"\end{document}", ""])
+
+
+def as_markdown(document: Document) -> str:
+    def plain(text: str) -> str:
+        pieces = text.split("`")
+        return "`".join(p if n % 2 else re.sub(r"([\\*_<>\[\]$|&#])", r"\\\1", p) for n, p in enumerate(pieces))
+
+    blocks = [f"### {plain(document.title)}"]
+    for heading, sections in document.programs:
+        blocks += [f"#### {plain(heading)}"] * bool(heading)
+        for section in sections:
+            blocks += [
+                f"**{section.title}**",
+                f"$$\n\\begin{{aligned}}\n{_aligned(section.rows)}\n\\end{{aligned}}\n$$",
+            ]
+    blocks.append("\n".join(f"- ${symbol}$ {plain(meaning)}" for symbol, meaning in document.glossary))
+    return "\n\n".join([*blocks, *map(plain, document.notes)])
