@@ -127,20 +127,27 @@ def read_values(source: PathLike, options: ReadOptions | None = None, *, base: P
     return extra_input(table, table.names)
 
 
-def read_matched(source: PathLike | Table, layout: Layout, *, base: PathLike | None = None) -> Table:
+def read_matched(
+    source: PathLike | Table, layout: Layout, *, drop: Selector = (), base: PathLike | None = None
+) -> Table:
     """Every row of a file, under the training file's column names."""
     if isinstance(source, Table):
         return layout.match(source)
-    options = replace(layout.options, text=())
-    known = layout.columns if layout.named else ()
-    table = read_table(source, options, base=base, known=known)
+
+    def read(text: Sequence[str]) -> Table:
+        options = replace(layout.options, text=tuple(text))
+        table = read_table(source, options, base=base, known=layout.columns if layout.named else ())
+        dropped = set(pick(drop, table.names))
+        return table.select([name for name in table.names if name not in dropped])
+
+    table = read(())
     matched = layout.match(table)
+    if table.omits_zeros:
+        return matched
     # Codes such as 007 look like numbers in a file that happens to have no others. Reading again keeps their spelling.
-    as_text, sound_text = set(layout.text), set(matched.text_names) - set(matched.doubts)
-    codes = [old for old, new in zip(table.names, matched.names, strict=True) if new in as_text - sound_text]
-    if codes:
-        return layout.match(read_table(source, replace(options, text=tuple(codes)), base=base, known=known))
-    return matched
+    misread = set(layout.text) - (set(matched.text_names) - set(matched.doubts))
+    codes = [old for old, new in zip(table.names, matched.names, strict=True) if new in misread]
+    return layout.match(read(codes)) if codes else matched
 
 
 def extra_input(table: Table, names: Sequence[str]) -> Array:
@@ -223,10 +230,11 @@ def _require_classes(table: Table, layout: Layout, y: Array, trusted: Sequence[s
     if y.ndim > 1 or name in trusted:
         return
     classes = np.unique(y).tolist()
-    if len(classes) > max(20, len(y) / 2) or (y.dtype.kind == "f" and len(classes) > 20):
+    if len(classes) > max(20, len(y) / 4) or (y.dtype.kind == "f" and len(classes) > 20):
         raise InputError(
             f"{table.source}: the target {name!r} has {len(classes):,} different values in {count(len(y), 'row')}, "
-            f"so it does not hold classes. {_CHOOSE_TARGET} To predict a number, use a regressor such as epsilon_svr."
+            f"too many for classes. {_CHOOSE_TARGET} To predict a number, use a regressor such as epsilon_svr. "
+            f"If they are classes, pass --text {name!r}."
         )
     table.select([name]).require_sound()
     spellings: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""Counts and lists, for messages."""
+"""Text for people: counts and lists in messages, and cells that a spreadsheet will open."""
 
 import re
 from collections.abc import Collection
@@ -21,3 +21,8 @@ def as_keys(message: str) -> str:
     message = message.replace("--header or --no-header", "header: true or header: false")
     message = message.replace("--no-header", "header: false")
     return re.sub(_OPTION, lambda option: f"{option[1].replace('-', '_')}:", message)
+
+
+def inert(value: object) -> object:
+    """Keeps a spreadsheet from taking text for a formula."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value

@@ -1,0 +1,69 @@
+"""`svmopt fit`: its arguments. The work is in `fitting`, which is slow to import."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from svmopt.cli import arguments as shared
+
+
+def fit(
+    name: shared.Name,
+    source: shared.Source,
+    params: shared.Parameters = None,
+    target: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN",
+            help="The column to predict, by name or position; for many labels 'Class-*' or -6:.",
+            show_default="the last",
+        ),
+    ] = None,
+    drop: shared.Drop = None,
+    data: shared.Inputs = None,
+    test: Annotated[str | None, Option(metavar="DATA", help="Also score the model on this data.")] = None,
+    scale: Annotated[
+        str | None,
+        Option(metavar="standard|minmax|none", help="How to scale the features.", show_default="standard"),
+    ] = None,
+    scale_target: Annotated[
+        bool, Option("--scale-target", help="Standardise a regression target; predictions keep its units.")
+    ] = False,
+    order: Annotated[
+        str | None, Option(metavar="LOW,...,HIGH", help="The order of text labels, for an ordinal model.")
+    ] = None,
+    save: Annotated[Path | None, Option(metavar="FILE", help="Write the model, with its preprocessing.")] = None,
+    as_json: shared.AsJson = False,
+    format: shared.Format = None,
+    encoding: shared.Encoding = "utf-8",
+    delimiter: shared.Delimiter = None,
+    decimal: shared.Decimal = None,
+    header: shared.Header = None,
+    skip_rows: shared.SkipRows = 0,
+    sheet: shared.Sheet = None,
+    missing: shared.Missing = None,
+    text: shared.Text = None,
+) -> None:
+    """Fit a formulation, and print its certificate and scores."""
+    from svmopt.cli.fitting import Request, carry_out
+    from svmopt.data import ReadOptions
+
+    options = ReadOptions(
+        format, encoding, delimiter, decimal, header, skip_rows, sheet, tuple(missing or ()), tuple(text or ())
+    )
+    request = Request(
+        name=name,
+        source=source,
+        params=shared.parse_assignments(params),
+        target=target or None,
+        drop=drop or [],
+        inputs=shared.split_assignments(data, "--data"),
+        test=test,
+        scale=scale,
+        scale_target=scale_target,
+        order=[label.strip() for label in order.split(",")] if order else [],
+        save=save,
+        options=options,
+    )
+    carry_out(request, as_json)

@@ -1,0 +1,193 @@
+"""What `svmopt fit` does. Every mistake that can show before the fit does."""
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from svmopt import registry
+from svmopt.cli.inputs import UNLABELED, check_inputs, split_per_row, whole_inputs
+from svmopt.cli.progress import showing_progress
+from svmopt.cli.terminal import note, out
+from svmopt.data import SCALES, Dataset, Preprocessor, ReadOptions, locate, read_dataset, read_like, read_table
+from svmopt.data.model import METRICS, Model
+from svmopt.data.wording import count, listing
+from svmopt.errors import InputError, unknown_name
+from svmopt.registry import Formulation
+
+
+@dataclass(frozen=True)
+class Request:
+    name: str
+    source: str
+    params: dict[str, Any]
+    target: list[str] | None
+    drop: list[str]
+    inputs: dict[str, str]
+    test: str | None
+    scale: str | None
+    scale_target: bool
+    order: list[str]
+    save: Path | None
+    options: ReadOptions
+
+
+def carry_out(request: Request, as_json: bool) -> None:
+    formulation = registry.get(request.name)
+    estimator = formulation(**request.params)
+    scale = _check(request, formulation)
+    train = _training_data(request, formulation)
+    test = None if request.test is None else _test_data(request.test, train)
+    inputs = whole_inputs(formulation, request.inputs, train)
+    preprocessor = Preprocessor.fit(train.X, scale, target=train.y if request.scale_target else None)
+
+    notes = [*train.notes, *preprocessor.notes, *_notes_on_labels(request, train, inputs)]
+    if test is not None:
+        preprocessor.transform(test.X)
+        notes += [*test.notes, *(f"{test.source}: {text}" for text in preprocessor.notes_on(test.X))]
+        notes += _notes_on_unseen_labels(train, test)
+    for text in notes:
+        note(text)
+
+    with showing_progress(formulation.name, estimator.tol):
+        model = Model.fit(estimator, train, preprocessor, request.order, **inputs)
+    if request.save is not None:
+        model.save(request.save)
+    _report(request, model, train, test, notes, as_json)
+
+
+def _check(request: Request, formulation: Formulation) -> str:
+    """Check all that needs no data. Returns the scaling to use."""
+    formulation.check_params(request.params)
+    check_inputs(formulation, request.inputs)
+    if request.scale_target and formulation.task != "regressor":
+        raise InputError(f"--scale-target is for regressors, and {formulation.name} is not one. Leave it out.")
+    if request.order and formulation.task != "multiclass":
+        raise InputError(f"--order is for ordinal models, and {formulation.name} is not one. Leave it out.")
+    read = [locate(source) for source in (request.source, request.test) if source is not None]
+    _require_writable(request.save, [*read, *request.inputs.values(), request.name.rpartition(":")[0]])
+
+    precomputed = request.params.get("kernel") == "precomputed"
+    scale = request.scale or ("none" if precomputed else "standard")
+    if scale not in SCALES:
+        raise unknown_name("scaling", scale, SCALES)
+    unscalable = [name for name in request.inputs if formulation.data[name].kind == "other"]
+    if scale != "none" and (unscalable or precomputed):
+        what = (
+            f"{unscalable[0]} is stated in the features' own units" if unscalable else "A kernel matrix is no feature"
+        )
+        raise InputError(f"{what}, and cannot be scaled. Pass --scale none.")
+    return scale
+
+
+def _require_writable(path: Path | None, sources: Iterable[str]) -> None:
+    if path is None:
+        return
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist, or is read-only.")
+    if path.exists() and any(os.path.exists(source) and path.samefile(source) for source in sources):
+        raise InputError(f"{path} is an input of this fit, and would be overwritten. Name another file.")
+
+
+def _training_data(request: Request, formulation: Formulation) -> Dataset:
+    table = read_table(request.source, request.options)
+    per_row = {name: text for name, text in request.inputs.items() if formulation.data[name].kind == "per_row"}
+    columns, values = split_per_row(per_row, table)
+    train = read_dataset(
+        table, target=request.target, drop=request.drop, data=columns, task=formulation.task, options=request.options
+    )
+    kept = slice(None) if train.rows is None else train.rows
+    return replace(train, data=train.data | {name: column[kept] for name, column in values.items()})
+
+
+def _test_data(source: str, train: Dataset) -> Dataset:
+    test = read_like(source, train.layout)
+    if test.y is None and train.layout.task != "outlier":
+        raise InputError(
+            f"{source} has no target, so it cannot be scored. To label it, use --save FILE and then svmopt predict."
+        )
+    if "bags" in train.data and "bags" not in test.data:
+        raise InputError(f"{source} needs a column of bags, as {train.source} must have, to be scored.")
+    return test
+
+
+def _notes_on_labels(request: Request, train: Dataset, inputs: dict[str, Any]) -> list[str]:
+    notes = []
+    if train.unlabeled is not None and inputs.get(UNLABELED) is train.unlabeled:
+        notes.append(f"The rows set aside are used as {UNLABELED}.")
+    if train.layout.task == "multiclass" and train.y is not None and train.y.dtype.kind == "U" and not request.order:
+        notes.append(f"Classes are in the order {listing(np.unique(train.y).tolist())}. For ranks, give --order.")
+    return notes
+
+
+def _notes_on_unseen_labels(train: Dataset, test: Dataset) -> list[str]:
+    if train.layout.task not in ("classifier", "multiclass") or train.y is None or test.y is None:
+        return []
+    known, present = np.unique(train.y).tolist(), np.unique(test.y).tolist()
+    unseen = [label for label in present if label not in known]
+    if unseen and not set(known) <= set(present):  # more likely another spelling than another class
+        raise InputError(
+            f"{test.source} has the labels {listing(present)}, but {train.source} has {listing(known)}. "
+            "Spell them alike in both files."
+        )
+    return [f"{test.source} has {listing(unseen)}, not a training class, so always wrong."] if unseen else []
+
+
+def _score(model: Model, data: Dataset) -> tuple[float | None, str]:
+    """The score, and the same in words."""
+    task, rows = model.layout.task, len(data)
+    predicted = model.predict(data.X, **data.data)
+    if task == "outlier":
+        return None, f"{int((predicted < 0).sum()):,} of {rows:,} are outliers"
+    if data.y is None:
+        return None, "clusters of " + " and ".join(f"{size:,}" for size in np.bincount(predicted))
+    name, metric = METRICS[task]
+    score = float(metric(data.y, predicted))
+    if task == "regressor":
+        error = np.sqrt(np.mean((predicted - data.y) ** 2))
+        return score if np.isfinite(score) else None, f"r2 {score:.4f}, root mean squared error {error:.4g}"
+    right = f", {round(score * rows):,} of {rows:,} right" if task != "clusterer" else ""
+    return score, f"{name.replace('_', ' ')} {score:.4f}{right}"
+
+
+def _report(
+    request: Request, model: Model, train: Dataset, test: Dataset | None, notes: list[str], as_json: bool
+) -> None:
+    formulation, layout = model.estimator.formulation, model.layout
+    support = getattr(model.estimator, "support_", None)
+    width = len(model.preprocessor.feature_names)
+    train_score, train_text = _score(model, train)
+    test_score, test_text = (None, "") if test is None else _score(model, test)
+    if as_json:
+        facts = {
+            "formulation": formulation.name,
+            **model.diagnostics_.summary(),
+            "n_rows": len(train),
+            "n_features": width,
+            "n_support": None if support is None else len(support),
+            "metric": METRICS[layout.task][0] if train_score is not None else None,
+            "train_score": train_score,
+            "test_score": test_score,
+            "notes": [*notes, *model.diagnostics_.notes],
+        }
+        print(json.dumps(facts, indent=2, default=lambda scalar: scalar.item()))
+        return
+    target = f", target {listing(layout.target, 3)}" if layout.target else ""
+    out.print(f"{formulation.name} on {train.source}", style="bold", soft_wrap=True)
+    lines = [
+        ("data", f"{count(len(train), 'row')}, {count(width, 'feature')}{target}, scale {model.preprocessor.scale}"),
+        ("", str(model.diagnostics_)),
+        ("support", "" if support is None else f"{len(support):,} of {count(len(train), 'row')}"),
+        ("train", train_text),
+        ("test", test_text),
+        ("saved", str(request.save or "")),
+    ]
+    for label, text in lines:
+        if text:
+            out.print(f"{label:<16}{text}" if label else text, soft_wrap=True)

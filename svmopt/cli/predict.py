@@ -1,0 +1,36 @@
+"""`svmopt predict`: its arguments. The work is in `predicting`, which is slow to import."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from svmopt.cli import arguments as shared
+from svmopt.errors import InputError
+
+
+def predict(
+    file: Annotated[Path, Argument(metavar="MODEL", help="Written by `svmopt fit --save`, or by model.save.")],
+    source: shared.Source,
+    scores: Annotated[bool, Option("--scores", help="Print CSV, with the decision values too.")] = False,
+    probabilities: Annotated[bool, Option("--probabilities", help="Print CSV, with the probabilities too.")] = False,
+    drop: shared.Drop = None,
+    data: shared.Inputs = None,
+    format: shared.Format = None,
+    encoding: shared.Encoding = "utf-8",
+    delimiter: shared.Delimiter = None,
+    decimal: shared.Decimal = None,
+    header: shared.Header = None,
+    skip_rows: shared.SkipRows = 0,
+    sheet: shared.Sheet = None,
+    missing: shared.Missing = None,
+) -> None:
+    """Print a saved model's prediction for each row, one a line."""
+    if scores and probabilities:
+        raise InputError("Give --scores or --probabilities, not both.")
+    from svmopt.cli.predicting import print_predictions
+    from svmopt.data import ReadOptions
+
+    options = ReadOptions(format, encoding, delimiter, decimal, header, skip_rows, sheet, tuple(missing or ()))
+    method = "decision_function" if scores else "predict_proba" if probabilities else None
+    print_predictions(file, source, options, drop or [], shared.split_assignments(data, "--data"), method)
