@@ -25,3 +25,4 @@ def exceptions(formulation):
 
 
 # Append below: excuse("name other_name", "check other_check", "reason"), or PARAMETERS["name"] = {...}.
+excuse("c_ascending_svr", "row_order_does_not_matter", "the rows' order is the model's time axis")

@@ -1,0 +1,47 @@
+"""Support vector regression for series that drift."""
+
+from typing import Literal
+
+import numpy as np
+from scipy.special import expit
+
+from svmopt import Array, NonNegative, Points, Positive, Program, Space, Targets, number, regressor
+
+from ..companions.epsilon_svr import tube, tube_dual
+
+
+@regressor(
+    source="Tay and Cao (2002)",
+    cone="QP",
+    standing="The idea agrees with the paper's abstract. The two schedules were not checked against the paper.",
+)
+def c_ascending_svr(
+    space: Space,
+    X: Points,
+    y: Targets,
+    *,
+    C: Positive = 1.0,
+    epsilon: NonNegative = 0.1,
+    schedule: Literal["exponential", "linear"] = "exponential",
+    a: NonNegative = 3.0,
+) -> Program:
+    """Recent errors cost more than old ones. Rows must be in time order, oldest first: do not shuffle them.
+
+    The exponential costs average about C, and rise more steeply with `a`; a = 0 is epsilon_svr. The linear costs
+    sum to C, so that schedule needs a C about as many times larger as there are rows.
+    """
+    recency = _recency(len(y), schedule, number(a))
+    return tube(space, X, y, C * recency, epsilon)
+
+
+@c_ascending_svr.dual
+def c_ascending_svr_dual(
+    space: Space, X: Points, y: Targets, *, C: float, epsilon: float, schedule: str, a: float
+) -> Program:
+    recency = _recency(len(y), schedule, number(a))
+    return tube_dual(space, X, y, C * recency, epsilon)
+
+
+def _recency(n: int, schedule: str, a: float) -> Array:
+    i = np.arange(1, n + 1)
+    return np.asarray(i / i.sum() if schedule == "linear" else 2 * expit(2 * a * i / n - a))

@@ -1,0 +1,129 @@
+"""The knowledge-based support vector machine."""
+
+from dataclasses import replace
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from svmopt import (
+    Array,
+    Expression,
+    Labels,
+    Outcome,
+    Points,
+    Positive,
+    Program,
+    Space,
+    Stages,
+    classifier,
+    dense,
+    problem,
+    require,
+)
+
+from ..blocks import hinge
+from ..polyhedra import Polyhedron, example_knowledge, nonempty, polyhedra
+
+SOURCE = "Fung, Mangasarian and Shavlik (2001)"
+STANDING = (
+    "Reconstructed from the survey's prose, which has a QP where the paper has an LP. "
+    "The terms for labelled points, and the dual, are this project's."
+)
+
+
+def implications(w: Expression, b: Expression, sets: list[Polyhedron]) -> tuple[Expression, dict[str, Any]]:
+    """By LP duality, label (w.x + b) >= 1 wherever Q x <= d if some u >= 0 makes both slacks vanish."""
+    violation, constraints = 0, {}
+    for k, (Q, d, label) in enumerate(sets):
+        u, zeta, eta = (
+            cp.Variable(len(d), name=f"u_{k}"),
+            cp.Variable(w.size, name=f"zeta_{k}"),
+            cp.Variable(name=f"eta_{k}"),
+        )
+        violation += cp.sum(zeta) + eta
+        constraints |= {
+            f"direction_{k}": [Q.T @ u + label * w <= zeta, Q.T @ u + label * w >= -zeta],
+            f"level_{k}": d @ u - label * b + 1 <= eta,
+            f"signs_{k}": [u >= 0, eta >= 0],
+        }
+    return violation, constraints
+
+
+def knowledge_dual(X: Any, y: Labels, sets: list[Polyhedron], C: float, C_k: float) -> Program:
+    """r / lambda is a point of its set that acts as a support vector."""
+    gain, balance, w, constraints = 0, 0, cp.Constant(np.zeros(X.shape[1])), {}
+    if len(y):
+        alpha = cp.Variable(len(y), name="alpha")
+        gain, balance, w = cp.sum(alpha), y @ alpha, X.T @ cp.multiply(y, alpha)
+        constraints = {"lower": [alpha >= 0], "upper": [alpha <= C]}
+    for k, (Q, d, label) in enumerate(sets):
+        r, lam = cp.Variable(X.shape[1], name=f"r_{k}"), cp.Variable(name=f"lambda_{k}")
+        gain, balance, w = gain + lam, balance + label * lam, w + label * r
+        constraints |= {f"inside_{k}": [Q @ r <= lam * d], f"box_{k}": [lam >= 0, lam <= C_k, r >= -C_k, r <= C_k]}
+    return Program(
+        maximize=gain - cp.sum_squares(w) / 2, subject_to={"balance": balance == 0, **constraints}, predict=w
+    )
+
+
+@classifier(
+    linear=True, source=SOURCE, equations=range(85, 97), cone="QP", standing=STANDING, example=example_knowledge
+)
+def knowledge_svm(
+    space: Space, X: Points, y: Labels, knowledge: Any = None, *, C: Positive = 1.0, C_k: Positive = 1.0
+) -> Stages:
+    """Learn from points and from rules: each rule says that all x with Q x <= d belong to one class.
+
+    `knowledge` is a list of {"Q": matrix, "d": vector, "label": -1 for classes_[0] or +1 for classes_[1]}, in the
+    units of X: if you scale X, transform the sets too. Breaking a rule costs C_k a unit, and that unit depends on
+    the origin and scale. With no points, or points of one class only, use knowledge_plane.
+    """
+    sets = polyhedra(knowledge, X.shape[1])
+    f = space.function()
+    xi, margins = hinge(cp.multiply(y, f(X)))
+    violation, constraints = implications(f.weights, f.intercept, sets)
+    solution = yield Program(
+        minimize=f.squared_norm / 2 + C * cp.sum(xi) + C_k * violation, subject_to=margins | constraints
+    )
+    yield from nonempty(sets)
+    return Outcome(f, programs=[solution])
+
+
+@knowledge_svm.dual
+def knowledge_svm_dual(space: Space, X: Points, y: Labels, knowledge: Any, *, C: float, C_k: float) -> Program:
+    return knowledge_dual(X.array, y, polyhedra(knowledge, X.shape[1]), C, C_k)
+
+
+@problem(source=SOURCE, equations=range(85, 97), cone="QP", standing=STANDING, example=example_knowledge)
+def knowledge_plane(
+    knowledge: Any, points: Any = None, labels: Any = None, *, C: Positive = 1.0, C_k: Positive = 1.0
+) -> Stages:
+    """knowledge_svm from rules alone, as the survey states it. The result's `coef` and `intercept` give the plane.
+
+    `points` with `labels` of -1 and +1 are optional, and may all be of one class.
+    """
+    X, y, sets = _instance(knowledge, points, labels)
+    w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
+    violation, constraints = implications(w, b, sets)
+    loss = cp.sum(cp.pos(1 - cp.multiply(y, X @ w + b))) if len(y) else 0
+    solution = yield Program(minimize=cp.sum_squares(w) / 2 + C * loss + C_k * violation, subject_to=constraints)
+    yield from nonempty(sets)
+    return Outcome(programs=[solution], attributes={"coef": w, "intercept": b})
+
+
+@knowledge_plane.dual
+def knowledge_plane_dual(knowledge: Any, points: Any, labels: Any, *, C: float, C_k: float) -> Program:
+    return replace(knowledge_dual(*_instance(knowledge, points, labels), C, C_k), predict=None)
+
+
+def _instance(knowledge: Any, points: Any, labels: Any) -> tuple[Array, Labels, list[Polyhedron]]:
+    X = None if points is None else dense(Points(points).array)
+    sets = polyhedra(knowledge, None if X is None else X.shape[1])
+    require(sets, "knowledge is empty. Give at least one set.")
+    X, y = np.zeros((0, sets[0].Q.shape[1])) if X is None else X, np.ravel([] if labels is None else labels)
+    require(len(X) == len(y), f"There are {len(X)} points and {len(y)} labels. Give a label for each point.")
+    require(
+        {*y.tolist(), *(label for _, _, label in sets)} == {-1, 1},
+        "Labels must be -1 and +1, and each must occur among the sets or the points.",
+    )
+    return X, y, sets

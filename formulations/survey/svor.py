@@ -1,0 +1,108 @@
+"""Support vector ordinal regression."""
+
+import warnings
+from typing import Literal
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from svmopt import (
+    Array,
+    DegenerateWarning,
+    Labels,
+    Outcome,
+    Points,
+    Positive,
+    Program,
+    Space,
+    Stages,
+    multiclass_classifier,
+    rules,
+)
+
+from ..blocks import hinge
+from ..intercepts import best_intercept
+
+
+def meetings(rank: Labels, ordering: str) -> tuple[Array, Array, Array]:
+    """Which point meets which threshold, and the side that it belongs on. Threshold r parts rank r from rank r + 1."""
+    above = rank[:, None] - np.arange(rank.max()) - 0.5
+    point, cut = np.nonzero(abs(above) < (np.inf if ordering == "implicit" else 1))
+    return point, cut, np.sign(above[point, cut])
+
+
+def ordinal_machine(space: Space, X: Points, rank: Labels, C: float, ordering: str, name: str = "") -> Stages:
+    """Returns the fitted score and its thresholds."""
+    point, cut, side = meetings(rank, ordering)
+    f, b = space.function(intercept=False), cp.Variable(rank.max(), name="b")
+    xi, constraints = hinge(cp.multiply(side, f(X)[point] - b[cut]))
+    if chained := ordering == "explicit" and b.size > 1:
+        constraints["order"] = b[:-1] <= b[1:]
+    solution = yield Program(minimize=f.squared_norm / 2 + C * cp.sum(xi), subject_to=constraints, name=name)
+    return solution[f], _midpoints(solution[f](X)[point], cut, side, pooled=chained)
+
+
+def ordinal_machine_dual(space: Space, X: Points, rank: Labels, C: float, ordering: str) -> Program:
+    point, cut, side = meetings(rank, ordering)
+    by_point, by_cut = (sp.csr_array((side, (owner, np.arange(len(side))))) for owner in (point, cut))
+    alpha = cp.Variable(len(side), name="alpha")
+    balance, constraints = by_cut @ alpha, {"lower": alpha >= 0, "upper": alpha <= C}
+    if ordering == "explicit" and rank.max() > 1:
+        mu = cp.Variable(rank.max() - 1, name="mu")
+        balance, constraints["order"] = balance + cp.diff(cp.hstack([0, mu, 0])), mu >= 0
+    f = space.expansion(X, by_point @ alpha)
+    return Program(
+        maximize=cp.sum(alpha) - f.squared_norm / 2, subject_to={"balance": balance == 0, **constraints}, predict=f
+    )
+
+
+@multiclass_classifier(
+    source="Herbrich, Graepel and Obermayer (1999); Shashua and Levin (2002); Chu and Keerthi (2005)",
+    equations=range(41, 53),
+    cone="QP",
+    standing="Reconstructed from the survey's prose, whose problem is ordering='none'. "
+    "The papers' abstracts confirm the attribution and the ordering guarantee, and not the equations.",
+)
+def svor(
+    space: Space,
+    X: Points,
+    y: Labels,
+    *,
+    C: Positive = 1.0,
+    ordering: Literal["none", "explicit", "implicit"] = "explicit",
+) -> Stages:
+    """Cut one score into ranks: predict the first rank whose entry in `thresholds_` lies above the score.
+
+    Ranks are the sorted labels, so give words such as "low" and "high" as an ordered pandas Categorical.
+    With "none" a point meets only the two thresholds beside its rank, and they may come out in the wrong order.
+    "explicit" constrains the order; a tie then hides a rank. With "implicit" every point meets every threshold.
+    """
+    f, b = yield from ordinal_machine(space, X, y, C, ordering)
+    if ordering == "none" and (np.diff(b) < 0).any():
+        warnings.warn(
+            f"The thresholds {b.round(3).tolist()} are out of order, so some rank is never predicted. "
+            "Use ordering='explicit' or 'implicit'.",
+            DegenerateWarning,
+            stacklevel=2,
+        )
+    return Outcome(rules.thresholds(f, b), attributes={"thresholds": b})
+
+
+@svor.dual
+def svor_dual(space: Space, X: Points, y: Labels, *, C: float, ordering: str) -> Program:
+    return ordinal_machine_dual(space, X, y, C, ordering)
+
+
+def _midpoints(scores: Array, cut: Array, side: Array, pooled: bool) -> Array:
+    """Optimal thresholds are seldom unique. Take each one's midpoint, pooling neighbours that would be out of order."""
+    b, starts = np.empty(cut.max() + 1), []
+    for last in range(len(b)):
+        starts.append(last)
+        while True:
+            terms = (cut >= starts[-1]) & (cut <= last)
+            b[starts[-1] : last + 1] = -best_intercept(scores[terms], side[terms], np.ones(terms.sum()))
+            if not (pooled and starts[-1] > 0 and b[starts[-1] - 1] > b[last]):
+                break
+            starts.pop()
+    return b
