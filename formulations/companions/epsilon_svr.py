@@ -1,35 +1,42 @@
 """Support vector regression."""
 
+from typing import Any
+
 import cvxpy as cp
 
 from svmopt import Expression, NonNegative, PerRow, Points, Positive, Program, Space, Targets, regressor
 
 
+def walls(errors: Expression, epsilon: Expression) -> tuple[Expression, dict[str, Any]]:
+    """By how much each error leaves the tube, and the constraints that make it so."""
+    xi, xi_star = cp.Variable(errors.shape, name="xi"), cp.Variable(errors.shape, name="xi_star")
+    return xi + xi_star, {
+        "above": errors <= epsilon + xi,
+        "below": -errors <= epsilon + xi_star,
+        "slack": xi >= 0,
+        "slack_star": xi_star >= 0,
+    }
+
+
 def tube(space: Space, X: Points, y: Targets, costs: Expression, epsilon: float) -> Program:
     f = space.function()
-    xi, xi_star = cp.Variable(len(y), name="xi"), cp.Variable(len(y), name="xi_star")
-    return Program(
-        minimize=f.squared_norm / 2 + costs @ (xi + xi_star),
-        subject_to={
-            "above": y - f(X) <= epsilon + xi,
-            "below": f(X) - y <= epsilon + xi_star,
-            "slack": xi >= 0,
-            "slack_star": xi_star >= 0,
-        },
-        predict=f,
-    )
+    outside, constraints = walls(y - f(X), epsilon)
+    return Program(minimize=f.squared_norm / 2 + costs @ outside, subject_to=constraints, predict=f)
+
+
+def tube_multipliers(count: int, costs: Expression) -> tuple[Expression, Expression, dict[str, Any]]:
+    """The multipliers of a tube's two walls: their difference, their total, and their boxes."""
+    alpha, alpha_star = cp.Variable(count, name="alpha"), cp.Variable(count, name="alpha_star")
+    box = {"lower": [alpha >= 0, alpha_star >= 0], "upper": [alpha <= costs, alpha_star <= costs]}
+    return alpha - alpha_star, cp.sum(alpha + alpha_star), box
 
 
 def tube_dual(space: Space, X: Points, y: Targets, costs: Expression, epsilon: float) -> Program:
-    alpha, alpha_star = cp.Variable(len(y), name="alpha"), cp.Variable(len(y), name="alpha_star")
-    f = space.expansion(X, alpha - alpha_star)
+    theta, total, box = tube_multipliers(len(y), costs)
+    f = space.expansion(X, theta)
     return Program(
-        maximize=y @ (alpha - alpha_star) - epsilon * cp.sum(alpha + alpha_star) - f.squared_norm / 2,
-        subject_to={
-            "balance": cp.sum(alpha - alpha_star) == 0,
-            "lower": [alpha >= 0, alpha_star >= 0],
-            "upper": [alpha <= costs, alpha_star <= costs],
-        },
+        maximize=y @ theta - epsilon * total - f.squared_norm / 2,
+        subject_to={"balance": cp.sum(theta) == 0, **box},
         predict=f,
     )
 

@@ -12,6 +12,7 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn import datasets
 
+from svmopt.data.clusters import make_exp_ndc, make_ndc
 from svmopt.data.table import Table
 from svmopt.errors import InputError, unknown_name
 from svmopt.storage import PathLike
@@ -47,6 +48,8 @@ BUILTINS: dict[str, Callable[..., Table]] = {
     "circles": partial(_generated, datasets.make_circles, n_samples=300, noise=0.1, factor=0.5),
     "friedman1": partial(_generated, datasets.make_friedman1, n_samples=400, noise=1.0),
     "moons": partial(_generated, datasets.make_moons, n_samples=300, noise=0.2),
+    "ndc": partial(_generated, make_ndc),
+    "exp_ndc": partial(_generated, make_exp_ndc),
 }
 
 # The GitHub repository that holds each public file used by the shipped configurations and benchmarks.

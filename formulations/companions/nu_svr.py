@@ -1,0 +1,40 @@
+"""Support vector regression that finds its own tube."""
+
+import cvxpy as cp
+
+from svmopt import PerRow, Points, Positive, Program, Share, Space, Targets, regressor
+
+from .epsilon_svr import tube_multipliers, walls
+
+
+@regressor(
+    source="Schölkopf, Smola, Williamson and Bartlett (2000)",
+    cone="QP",
+    standing="Confirmed numerically against scikit-learn's NuSVR.",
+)
+def nu_svr(
+    space: Space, X: Points, y: Targets, sample_weight: PerRow, *, C: Positive = 1.0, nu: Share = 0.5
+) -> Program:
+    """Let the tube's half-width be free: at most a share nu of the points lie outside, and at least nu support it.
+
+    The half-width found is `epsilon_`. C is on LIBSVM's scale; the paper's is n times as large.
+    """
+    f, epsilon = space.function(), cp.Variable(name="epsilon")
+    outside, constraints = walls(y - f(X), epsilon)
+    return Program(
+        minimize=f.squared_norm / 2 + C * (nu * cp.sum(sample_weight) * epsilon + sample_weight @ outside),
+        subject_to={**constraints, "width": epsilon >= 0},
+        predict=f,
+        attributes={"epsilon": epsilon},
+    )
+
+
+@nu_svr.dual
+def nu_svr_dual(space: Space, X: Points, y: Targets, sample_weight: PerRow, *, C: float, nu: float) -> Program:
+    theta, total, box = tube_multipliers(len(y), C * sample_weight)
+    f = space.expansion(X, theta)
+    return Program(
+        maximize=y @ theta - f.squared_norm / 2,
+        subject_to={"balance": cp.sum(theta) == 0, "budget": total <= C * nu * cp.sum(sample_weight), **box},
+        predict=f,
+    )
