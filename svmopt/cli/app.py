@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from svmopt.cli import catalogue, fit, predict, run
+from svmopt.cli import catalogue, derive, fit, interrupts, predict, run
 from svmopt.cli.terminal import note
 from svmopt.errors import SvmoptError
 from svmopt.limits import set_memory_limit
@@ -23,6 +23,8 @@ app = typer.Typer(
 )
 app.command("list")(catalogue.list_formulations)
 app.command()(catalogue.show)
+app.command()(derive.derive)
+app.command()(derive.check)
 app.command()(fit.fit)
 app.command()(predict.predict)
 app.command()(run.run)
@@ -63,8 +65,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             warnings.showwarning = lambda message, *_, **__: note(str(message), "warning", "yellow")
             app(arguments, prog_name="svmopt", obj=settings)
     except SystemExit as stop:
-        if stop.code == 130:
-            note("stopped by Ctrl-C.", "interrupted", "yellow")
+        if stop.code == interrupts.STATUS:
+            interrupts.announce()
         raise
     except Exception as error:
         if settings["debug"]:

@@ -70,7 +70,7 @@ def show(name: Name, as_json: AsJson = False) -> None:
     out.print(formulation.name, style="bold")
     if formulation.doc:
         out.print(formulation.doc, soft_wrap=True)
-    equations = formulation.equations and f"{_spans(formulation.equations)} of {SURVEY}"
+    equations = f"{_spans(formulation.equations)} of {SURVEY}" if formulation.equations else ""
     about = [(key, facts[key]) for key in ("task", "cone", "source")]
     _section("About", [row for row in [*about, ("equations", equations), ("standing", facts["standing"])] if row[1]])
     _section("Parameters", [(key, repr(p.default), p.allowed) for key, p in formulation.hyperparameters.items()])

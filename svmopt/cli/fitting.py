@@ -11,6 +11,7 @@ import numpy as np
 
 from svmopt import registry
 from svmopt.cli.inputs import UNLABELED, check_inputs, split_per_row, whole_inputs
+from svmopt.cli.interrupts import stopping_promptly
 from svmopt.cli.progress import showing_progress
 from svmopt.cli.terminal import note, out
 from svmopt.data import SCALES, Dataset, Preprocessor, ReadOptions, locate, read_dataset, read_like, read_table
@@ -53,7 +54,7 @@ def carry_out(request: Request, as_json: bool) -> None:
     for text in notes:
         note(text)
 
-    with showing_progress(formulation.name, estimator.tol):
+    with stopping_promptly(), showing_progress(formulation.name, estimator.tol):
         model = Model.fit(estimator, train, preprocessor, request.order, **inputs)
     if request.save is not None:
         model.save(request.save)
@@ -179,6 +180,8 @@ def _report(
         print(json.dumps(facts, indent=2, default=lambda scalar: scalar.item()))
         return
     target = f", target {listing(layout.target, 3)}" if layout.target else ""
+    if layout.task in ("classifier", "multiclass"):
+        target += f" with {len(model.classes_):,} classes"
     out.print(f"{formulation.name} on {train.source}", style="bold", soft_wrap=True)
     lines = [
         ("data", f"{count(len(train), 'row')}, {count(width, 'feature')}{target}, scale {model.preprocessor.scale}"),

@@ -21,7 +21,7 @@ from svmopt.data.wording import listing
 from svmopt.errors import InputError
 
 if TYPE_CHECKING:
-    from svmopt.diagnostics import Diagnostics
+    from svmopt.diagnostics.record import Diagnostics
 
 # What `score` measures, by task. Outlier detectors have no score.
 METRICS = {

@@ -106,10 +106,10 @@ class Preprocessor:
         return np.ascontiguousarray(np.hstack([values, *(code.toarray() for code in codes)]))
 
     def transform_target(self, y: Array) -> Array:
-        return (np.asarray(y, dtype=float) - self.target_shift) / self.target_spread
+        return np.asarray(np.subtract(y, self.target_shift) / self.target_spread)
 
     def restore_target(self, y: Array) -> Array:
-        return np.asarray(y, dtype=float) * self.target_spread + self.target_shift
+        return np.asarray(np.multiply(y, self.target_spread) + self.target_shift)
 
     def notes_on(self, table: Table) -> list[str]:
         """What `transform` has to make up for in new data."""

@@ -126,7 +126,7 @@ class Table:
             return whole(self._sparse_columns([name]).toarray().ravel())
         values = self.frame[name]
         if isinstance(values.dtype, pd.CategoricalDtype):
-            return np.array([*values.cat.categories, None], dtype=object)[values.cat.codes.to_numpy()]
+            return np.asarray(np.array([*values.cat.categories, None], dtype=object)[values.cat.codes])
         return whole(values.to_numpy())
 
     def categories(self, name: str) -> pd.Categorical:
@@ -186,7 +186,7 @@ class Table:
                 f"{self.source}: column {name!r} must hold numbers, but data row {(values == value).argmax() + 1} "
                 f"has {value!r}. Correct it, or check that this is the column you meant."
             )
-        return np.array([*numbers, np.nan])[values.cat.codes.to_numpy()]
+        return np.asarray(np.array([*numbers, np.nan])[values.cat.codes])
 
 
 def whole(values: Array) -> Array:

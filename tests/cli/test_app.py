@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -117,18 +118,21 @@ def test_only_a_long_fit_shows_its_gap_and_only_on_stderr(monkeypatch, capsys, t
 
 
 ENDLESS = """
-import sys, time, svmopt
+import hashlib, sys, time, svmopt
 
 @svmopt.classifier
 def endless(space, X, y):
     print("fitting", file=sys.stderr, flush=True)
-    time.sleep(60)
+    {}
 """
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-def test_ctrl_c_exits_cleanly_and_saves_nothing(tmp_path):
-    (tmp_path / "slow.py").write_text(ENDLESS)
+@pytest.mark.parametrize(
+    "work", ["time.sleep(60)", "hashlib.pbkdf2_hmac('sha256', b'', b'', 10**9)"], ids=["python", "native"]
+)
+def test_ctrl_c_exits_cleanly_and_saves_nothing(tmp_path, work):
+    (tmp_path / "slow.py").write_text(ENDLESS.format(work))
     command = [sys.executable, "-m", "svmopt", "fit", "slow.py:endless", "builtin:moons", "--save", "model"]
 
     def heed_ctrl_c():  # a test run in the background inherits an ignored SIGINT
@@ -136,7 +140,11 @@ def test_ctrl_c_exits_cleanly_and_saves_nothing(tmp_path):
 
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as process:
         assert process.stderr.readline() == "fitting\n"
+        time.sleep(0.2)  # lets the work begin
         process.send_signal(signal.SIGINT)
-        assert process.stderr.read().strip() == "interrupted: stopped by Ctrl-C."
+        try:
+            assert process.communicate(timeout=30)[1].strip() == "interrupted: stopped by Ctrl-C."
+        finally:
+            process.kill()
     assert process.returncode == 130
     assert [path.name for path in tmp_path.iterdir()] == ["slow.py"]

@@ -65,7 +65,8 @@ def read_arff(lines: Sequence[str], options: ReadOptions) -> Table:
 
 
 def _read_declarations(content: Iterator[tuple[int, str]]) -> tuple[list[_Attribute], dict[str, str]]:
-    attributes, roles = [], {}
+    attributes: list[_Attribute] = []
+    roles: dict[str, str] = {}
     for line, text in content:
         keyword, *rest = text.split(maxsplit=1)
         keyword = keyword.lower()
