@@ -12,12 +12,16 @@ from .errors import SolverError as SolverError
 from .errors import SvmoptError as SvmoptError
 from .errors import TooLargeError as TooLargeError
 from .errors import UnboundedError as UnboundedError
+from .explain import plots as plots
+from .explain.checking.checks import check as check
 from .explain.derivation.deriving import derive as derive
+from .explain.paths.following import path as path
 from .kernels import dense as dense
 from .limits import require_memory as require_memory
 from .limits import set_memory_limit as set_memory_limit
 from .loading import load as load
 from .modeling import rules as rules
+from .modeling import structures as structures
 from .modeling.functions import Fitted as Fitted
 from .modeling.functions import Function as Function
 from .modeling.kinds import Count as Count
@@ -37,6 +41,7 @@ from .modeling.programs import Stages as Stages
 from .modeling.spaces import Space as Space
 from .modeling.symbols import number as number
 from .modeling.symbols import require as require
+from .modeling.vectors import Functions as Functions
 from .modeling.views import QuadraticTerms as QuadraticTerms
 from .registry import Formulation as Formulation
 from .registry import classifier as classifier
@@ -49,3 +54,4 @@ from .registry import names as names
 from .registry import outlier_detector as outlier_detector
 from .registry import problem as problem
 from .registry import regressor as regressor
+from .registry import structured_predictor as structured_predictor

@@ -111,6 +111,7 @@ class Decorator:
 classifier = Decorator("classifier")  # y is -1 or +1; more classes are split into pairs
 multiclass_classifier = Decorator("multiclass")  # y is 0 to k - 1, in sorted order, so it serves for ranks too
 multilabel_classifier = Decorator("multilabel")  # y is a matrix of 0 and 1
+structured_predictor = Decorator("structured")  # X.array and y hold any objects, such as sequences
 regressor = Decorator("regressor")
 outlier_detector = Decorator("outlier")  # no y; a positive score means inside
 clusterer = Decorator("clusterer")  # no y

@@ -7,12 +7,14 @@ from svmopt.errors import InputError
 from svmopt.estimators.base import Estimator, ModelRecord
 from svmopt.estimators.classifiers import BinaryClassifier, Classifier
 from svmopt.estimators.others import Clusterer, MultilabelClassifier, OutlierDetector, Regressor, Selector
+from svmopt.estimators.structured import StructuredPredictor
 from svmopt.modeling.definitions import DataArgument, Definition, Task
 
 _BASES: dict[str, type[Estimator]] = {
     "classifier": BinaryClassifier,
     "multiclass": Classifier,
     "multilabel": MultilabelClassifier,
+    "structured": StructuredPredictor,
     "regressor": Regressor,
     "outlier": OutlierDetector,
     "clusterer": Clusterer,

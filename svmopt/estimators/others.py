@@ -87,4 +87,4 @@ class Clusterer(ClusterMixin, Estimator):  # type: ignore[misc]
         super()._adopt(solved, call)
         assert call.space is not None
         X = Points.of(call.space.table, call.space.rows).array
-        self.labels_ = (np.asarray(solved.attributes.get("labels", self.predictor_(X, {}))) > 0).astype(int)
+        self.labels_ = (np.asarray(solved.attributes.get("labels", self.predictor_(X, {}, self))) > 0).astype(int)

@@ -8,11 +8,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmopt.arrays import Array, Matrix
+from svmopt.compiler import Settings, run
 from svmopt.errors import InputError
 from svmopt.kernels import Kernel
 from svmopt.modeling.functions import Fitted
-from svmopt.modeling.points import as_matrix
+from svmopt.modeling.neighbours import Neighbourhoods
+from svmopt.modeling.points import PointTable, as_matrix
 from svmopt.modeling.rules import OPERATIONS, Rule
+from svmopt.modeling.spaces import Space
+from svmopt.modeling.tracing import Call
 from svmopt.modeling.views import View
 from svmopt.storage import storable
 
@@ -81,7 +85,8 @@ class Predictor:
                 values[:, bank.functions] = bank.values(seen)
         return values
 
-    def __call__(self, X: Matrix, data: Mapping[str, Any]) -> Array:
+    def __call__(self, X: Matrix, data: Mapping[str, Any], estimator: Any = None) -> Array:
+        """The rule's scores. A local rule needs the `estimator`, whose formulation it fits again."""
         values = self.function_values(X, data)
 
         def evaluate(node: Any) -> Any:
@@ -91,6 +96,8 @@ class Predictor:
                 return values[:, node.arguments[0]]
             if node.operation == "input":
                 return X if node.arguments[0] == "X" else data.get(node.arguments[0])
+            if node.operation == "local":
+                return _fitted_nearby(node.arguments[0], X, estimator)
             if node.operation == "self_similarity":
                 bank = next(bank for bank in self.banks if node.arguments[0].arguments[0] in bank.functions)
                 return bank.kernel.diagonal(bank.look(X, data))
@@ -105,6 +112,19 @@ class Predictor:
                 "gives that name in space.using(features=..., name=...)."
             )
         return scores
+
+
+def _fitted_nearby(kept: Neighbourhoods, X: Matrix, estimator: Any) -> Array:
+    """Each query's score under the formulation as fitted to its neighbours. Equal neighbourhoods share a fit."""
+    definition, params = estimator.formulation, estimator.get_params(deep=False)
+    values, (distinct, which), scores = definition.values(params), kept.around(X), []
+    for number, places in enumerate(distinct):
+        space = Space(PointTable(kept.table), kept.kernel, kept.ids[places])
+        data = dict.fromkeys(definition.data) | {name: value[places] for name, value in kept.data.items()}
+        call = Call(definition, space, None if kept.y is None else kept.y[places], data, values)
+        predictor, _ = compile_rule(run(call, Settings.of(params)).predict)
+        scores.append(predictor(X[which == number], {}, estimator))
+    return np.concatenate(scores)[np.argsort(np.argsort(which, kind="stable"))]
 
 
 def compile_rule(rule: Any) -> tuple[Predictor, list[Fitted]]:

@@ -19,7 +19,7 @@ from svmopt.modeling.kinds import PER_ROW, Interval
 from svmopt.modeling.points import Points
 from svmopt.modeling.symbols import Symbol
 
-Task = Literal["classifier", "multiclass", "multilabel", "regressor", "outlier", "clusterer", "problem"]
+Task = Literal["classifier", "multiclass", "multilabel", "structured", "regressor", "outlier", "clusterer", "problem"]
 F = TypeVar("F", bound=Callable[..., Any])
 
 KERNEL_OPTIONS: dict[str, Any] = {"kernel": "rbf", "gamma": "scale", "degree": 3, "coef0": 0.0, "rank": None}
@@ -146,6 +146,11 @@ class Definition:
     def defaults(self) -> dict[str, Any]:
         """Every hyperparameter and option, with its default."""
         return {name: parameter.default for name, parameter in self.hyperparameters.items()} | self.options
+
+    @property
+    def table_task(self) -> Task:
+        """The task for which a table of data is read: a structured output is then a row of target columns."""
+        return "multilabel" if self.task == "structured" else self.task
 
     @property
     def path(self) -> Path | None:

@@ -8,13 +8,19 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from svmopt.arrays import Array
 from svmopt.errors import FormulationError
+from svmopt.modeling.neighbours import Neighbourhoods
+from svmopt.modeling.points import Points
+from svmopt.modeling.structures import Structure
 from svmopt.storage import storable
+
+if TYPE_CHECKING:
+    from svmopt.modeling.spaces import Space
 
 
 class Scores:
@@ -116,6 +122,30 @@ def vote(ballots: Iterable[tuple[Scores, Sequence[int]]], classes: int) -> Rule:
     return total(Rule("ballot", (rule, np.asarray(named), classes)) for rule, named in ballots)
 
 
+def one_against_one(scores: Sequence[Scores], classes: int) -> Scores:
+    """Votes among machines for the pairs (0, 1), (0, 2), ..., each of which is positive for its second class."""
+    return scores[0] if classes == 2 else Rule("pairwise_votes", (argmax(scores), classes))
+
+
+def constant(value: float) -> Rule:
+    """The same score for every row."""
+    return Rule("constant", (float(value), inputs()))
+
+
+def local(space: "Space", X: Points, y: Array | None, size: int, **data: Any) -> Rule:
+    """For each query, fit this same formulation to its `size` nearest rows, under the user's solver and tol.
+
+    The formulation must solve, and not return this rule again, once it has `size` rows. `data` have a row for each
+    row of X, and are passed on by name.
+    """
+    return Rule("local", (Neighbourhoods(space.exact.kernel, X.table.matrix, X.ids, y, data, size),))
+
+
+def search(structure: Structure, weights: Any) -> Rule:
+    """For structured outputs: `structure.best(weights, x)` for each input x."""
+    return Rule("search", (structure, weights, inputs()))
+
+
 def bag_maximum(score: Scores, bags: str = "bags") -> Rule:
     """Each row gets the best score in its bag. `predict` takes the bag ids by this name; without, rows stand alone."""
     return Rule("bag_maximum", (score, Rule("input", (bags,))))
@@ -170,5 +200,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "ballot": lambda scores, named, classes: np.eye(classes)[named[scores.argmax(axis=1)]],
     "pairwise_votes": _pairwise_votes,
     "bag_maximum": _bag_maximum,
+    "constant": lambda value, X: np.full(X.shape[0], value),
+    "search": lambda structure, weights, X: np.fromiter((structure.best(weights, x) for x in X), dtype=object),
     "call": lambda function, *arguments: function(*arguments),
 }

@@ -10,9 +10,11 @@ import scipy.sparse as sp
 
 from svmopt.arrays import Array, Expression, Matrix
 from svmopt.errors import FormulationError, InputError
-from svmopt.kernels import FeatureGram, Gram, Kernel, Linear, factorise, make_kernel
+from svmopt.kernels import Gram, Kernel, Linear, Precomputed, factorise, make_kernel
 from svmopt.modeling.functions import Expansion, Fitted, Function
+from svmopt.modeling.neighbours import nearest
 from svmopt.modeling.points import Points, PointTable, as_matrix
+from svmopt.modeling.vectors import Expansions, Functions
 from svmopt.modeling.views import Columns, View
 
 
@@ -42,6 +44,11 @@ class Space:
         """Whether phi(x) is x, so that functions have `weights`."""
         return isinstance(self.kernel, Linear) and self.rank is None
 
+    @property
+    def exact(self) -> "Space":
+        """This space or, under the option `rank`, the one that it approximates."""
+        return self if self.basis is None or self.rank is None else self.basis.space
+
     def function(self, intercept: bool = True, name: str = "") -> Function:
         """An unknown f(x) = w.phi(x) + b. With a name, its parts are reported as w_name and b_name."""
         return Function(self, intercept, name)
@@ -49,6 +56,15 @@ class Space:
     def expansion(self, points: Any, coefficients: Expression) -> Expansion:
         """w = sum of coefficients_i phi(points_i), for a written dual."""
         return Expansion(self, self.table.adopt(points), coefficients)
+
+    def functions(self, count: int, intercept: bool = True) -> Functions:
+        """`count` unknown functions, such as one for each class. `f(X)` is then a matrix, with a column for each."""
+        return Functions("stack", tuple(self.function(intercept, str(number)) for number in range(count)))
+
+    def expansions(self, points: Any, coefficients: Expression) -> Expansions:
+        """An expansion for each column of a matrix of coefficients."""
+        points = self.table.adopt(points)
+        return Expansions(self.expansion(points, coefficients[:, column]) for column in range(coefficients.shape[1]))
 
     def surface(self, basis: Any, intercept: bool = True, name: str = "") -> Function:
         """An unknown u.k(basis, x) + b, whose `weights` are u and whose `squared_norm` is |u|^2."""
@@ -71,6 +87,8 @@ class Space:
             if self.rank is None:
                 raise FormulationError("Call space.using(...) before space.empirical(...), not after.")
             return self.basis.space.using(kernel, features, columns, name).low_rank(self.rank)
+        if kernel is None and isinstance(self.kernel, Precomputed) and (columns is not None or features is not None):
+            raise InputError("This formulation works on the features, which a precomputed kernel hides. Pass X itself.")
         space = self
         if callable(features):
             space = replace(space, view=replace(space.view, steps=(*space.view.steps, features)))
@@ -82,7 +100,14 @@ class Space:
         if kernel is None:
             return space
         rows = self.rows if space.own_features is not None else np.arange(self.table.training_rows)
-        return replace(space, kernel=make_kernel(kernel, space.coordinates(Points.of(self.table, rows))))
+        coordinates = space.coordinates(Points.of(self.table, rows))
+        space = replace(space, kernel=make_kernel(kernel, coordinates))
+        if isinstance(space.kernel, Precomputed) and coordinates.shape[1] != self.table.training_rows:
+            raise InputError(
+                f"A precomputed kernel needs a column for each of the {self.table.training_rows} training rows, but "
+                f"{name or 'X'} has {coordinates.shape[1]}. Give that kernel by name, or as a callable."
+            )
+        return space
 
     def low_rank(self, rank: int) -> "Space":
         """Nystroem's approximation, on `rank` rows drawn with a fixed seed."""
@@ -108,6 +133,14 @@ class Space:
     def factor(self, points: Any) -> Matrix:
         """F with F F' = gram(points). For the linear kernel it is the points themselves."""
         return self.operator(self.table.adopt(points)).features()
+
+    def neighbours(self, points: Any, count: int) -> Array:
+        """For each point, the places of its `count` nearest among the others, by the kernel's own distance."""
+        space, points = self.exact, self.table.adopt(points)
+        coordinates, count = space.coordinates(points), min(count, len(points) - 1)
+        places = nearest(space.kernel, coordinates, coordinates, points.ids, count + 1)
+        itself_last = np.argsort(places == np.arange(len(points))[:, None], axis=1, kind="stable")
+        return np.take_along_axis(places, itself_last, axis=1)[:, :count]
 
     def coordinates(self, points: Points) -> Matrix:
         """The points as the kernel sees them."""
@@ -144,9 +177,13 @@ class Space:
         points, coefficients = self.table.adopt(points), np.asarray(coefficients, dtype=float)
         ids, places = np.unique(points.ids, return_inverse=True)
         points, coefficients = Points.of(self.table, ids), np.bincount(places, coefficients, len(ids))
-        gram = self.operator(points)
-        weights = coefficients @ gram.matrix if isinstance(gram, FeatureGram) else None
-        return Fitted(self, points, coefficients, weights, float(intercept), gram.norm(coefficients))
+        if isinstance(self.kernel, Linear):
+            weights = coefficients @ self.coordinates(points)
+            return Fitted(self, points, coefficients, weights, float(intercept), float(np.linalg.norm(weights)))
+        # Not through `operator`, which refuses an indefinite kernel: a surface may have one.
+        used, own = points[coefficients != 0], coefficients[coefficients != 0]
+        squared_norm = own @ self.kernel.product(self.coordinates(used), self.centres(used), own[:, None])[:, 0]
+        return Fitted(self, points, coefficients, None, float(intercept), float(np.sqrt(max(squared_norm, 0.0))))
 
     def plane(self, weights: Array, intercept: float = 0.0) -> Fitted:
         """The known function weights.x + intercept, in a linear space."""

@@ -1,0 +1,57 @@
+"""The estimator for structured outputs, whose inputs and outputs may be any objects."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmopt.arrays import Array, Matrix
+from svmopt.errors import InputError
+from svmopt.estimators.base import Estimator
+from svmopt.kernels import dense
+
+
+class StructuredPredictor(Estimator):
+    """X is a table of numbers, or a list of inputs such as sequences. y has an output for each."""
+
+    def predict(self, X: Any, **data: Any) -> Array:
+        """An output for each input. They form a matrix, or a plain vector, if y was one at `fit`."""
+        outputs = self._scores(X, data)
+        return np.array(outputs.tolist()) if self.tabular_outputs_ else outputs
+
+    def score(self, X: Any, y: Any, **data: Any) -> float:
+        """The share of outputs that are wholly right."""
+        predicted = self.predict(X, **data)
+        pairs = zip(self._outputs(y, len(predicted)), predicted, strict=True)
+        return float(np.mean([np.array_equal(truth, output) for truth, output in pairs]))
+
+    def _checked(self, X: Any, reset: bool) -> Matrix:
+        if _is_table(X) if reset else hasattr(self, "n_features_in_"):
+            return dense(super()._checked(X, reset))
+        if not len(X):
+            raise InputError("X is empty. Give at least one input.")
+        return np.fromiter(X, dtype=object, count=len(X))
+
+    def _coded(self, y: Any, rows: int) -> Array:
+        outputs = self._outputs(y, rows)
+        self.tabular_outputs_ = outputs.dtype != object
+        return outputs
+
+    def _outputs(self, y: Any, rows: int) -> Array:
+        if y is None:
+            raise InputError(f"{self.formulation.name} requires y to be passed, but the target y is None.")
+        outputs = dense(y) if hasattr(y, "shape") else np.fromiter(y, dtype=object)
+        if len(outputs) != rows:
+            raise InputError(f"X and y have inconsistent numbers of samples: {rows} and {len(outputs)}.")
+        return outputs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.target_tags.multi_output = True
+        tags.target_tags.single_output = False
+        return tags
+
+
+def _is_table(X: Any) -> bool:
+    """An array, sparse matrix or data frame with two axes. A list is a list of inputs, however alike they are."""
+    return sp.issparse(X) or getattr(X, "ndim", 0) == 2

@@ -1,0 +1,53 @@
+"""Nearest points, by the distance that a kernel gives."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.spatial.distance import cdist
+from sklearn.metrics import pairwise_distances
+
+from svmopt.arrays import Array, Matrix
+from svmopt.kernels.functions import Kernel, Laplacian, Linear, Rbf
+from svmopt.storage import storable
+
+# These order points as their kernels do, and still tell far points apart where the kernel has underflowed.
+_METRICS: dict[type, str] = {Linear: "euclidean", Rbf: "euclidean", Laplacian: "cityblock"}
+_DISTANCES_AT_ONCE = 4_000_000
+
+
+def nearest(kernel: Kernel, queries: Matrix, points: Matrix, ids: Array, count: int) -> Array:
+    """For each query, the places of its `count` nearest points, nearest first and ties by place."""
+    metric = _METRICS.get(type(kernel))
+    lengths = None if metric else kernel.diagonal(points, ids)
+
+    def distances(rows: Matrix) -> Any:
+        if lengths is not None:
+            return lengths - 2 * kernel.matrix(rows, kernel.centres(points, ids))
+        if sp.issparse(rows) or sp.issparse(points):
+            return pairwise_distances(sp.csr_array(rows), sp.csr_array(points), metric=metric)
+        return cdist(rows, points, metric)
+
+    step = 1 + _DISTANCES_AT_ONCE // len(ids)
+    parts = (distances(queries[start : start + step]) for start in range(0, queries.shape[0], step))
+    return np.vstack([np.argsort(part, axis=1, kind="stable")[:, :count].copy() for part in parts])
+
+
+@storable("neighbourhoods")
+@dataclass(frozen=True)
+class Neighbourhoods:
+    """The training data that a local rule keeps: rows `ids` of `table`, with their y and their data."""
+
+    kernel: Kernel
+    table: Matrix
+    ids: Array
+    y: Array | None
+    data: dict[str, Any]
+    size: int
+
+    def around(self, queries: Matrix) -> tuple[Array, Array]:
+        """The distinct neighbourhoods, as rows of places, and which of them each query has."""
+        places = np.sort(nearest(self.kernel, queries, self.table[self.ids], self.ids, self.size), axis=1)
+        distinct, which = np.unique(places, axis=0, return_inverse=True)
+        return distinct, which.ravel()
