@@ -26,3 +26,7 @@ def exceptions(formulation):
 
 # Append below: excuse("name other_name", "check other_check", "reason"), or PARAMETERS["name"] = {...}.
 excuse("c_ascending_svr", "row_order_does_not_matter", "the rows' order is the model's time axis")
+PARAMETERS["localized_svm"] = {"k": 30}  # with more rows than k, the fit itself solves nothing
+PARAMETERS["ga_svm"] = {"population": 3, "generations": 1, "folds": 2}
+PARAMETERS["bilevel_svm"] = {"folds": 2, "max_iter": 1}
+excuse("ga_svm bilevel_svm", "row_order_does_not_matter", "the rows' order decides the folds of the search")

@@ -1,0 +1,1 @@
+"""Variants that the survey names without equations, and a few close relatives."""

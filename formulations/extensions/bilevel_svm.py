@@ -1,0 +1,130 @@
+"""Choosing C and a bound on each weight by cross-validation, and the inner problem of that choice."""
+
+from collections.abc import Generator
+from typing import Any, Literal
+
+import cvxpy as cp
+import numpy as np
+
+from svmopt import (
+    Array,
+    Count,
+    Labels,
+    Outcome,
+    Points,
+    Positive,
+    Program,
+    Solution,
+    Space,
+    Stages,
+    classifier,
+    number,
+    require,
+)
+
+from ..blocks import balanced_box, hinge
+from .searching import Folds, Machine, Seed, fitted, splits
+
+
+def limits(bound: Any, features: int) -> tuple[Array, Array]:
+    """The bounded features, and their bounds."""
+    bounds = np.asarray(bound, dtype=float) if np.ndim(bound) else np.full(features, number(bound))
+    require(bounds.shape == (features,), f"bound has {bounds.size} entries, but X has {features} features.")
+    require(bounds.min() >= 0, f"bound holds {bounds.min():g}, and a bound on |w_j| cannot be negative.")
+    return np.flatnonzero(np.isfinite(bounds)), bounds[np.isfinite(bounds)]
+
+
+@classifier(
+    linear=True,
+    source="Kunapuli, Bennett, Hu and Pang (2008)",
+    cone="QP",
+    standing="Reconstructed from the textbook form.",
+)
+def box_svm(space: Space, X: Points, y: Labels, *, C: Positive = 1.0, bound: float | list[float] = 1.0) -> Program:
+    """The linear C-SVM with |w_j| <= bound_j. `bound` is one number or one for each feature, and 0 removes one."""
+    j, bounds = limits(bound, X.shape[1])
+    f = space.function()
+    xi, margins = hinge(cp.multiply(y, f(X)))
+    box = {"above": f.weights[j] <= bounds, "below": f.weights[j] >= -bounds} if len(j) else {}
+    return Program(minimize=f.squared_norm / 2 + C * cp.sum(xi), subject_to=margins | box, predict=f)
+
+
+@box_svm.dual
+def box_svm_dual(space: Space, X: Points, y: Labels, *, C: float, bound: Any) -> Program:
+    j, bounds = limits(bound, X.shape[1])
+    alpha, box = balanced_box(y, C)
+    q, free = cp.Variable(X.shape[1], name="q"), np.setdiff1d(np.arange(X.shape[1]), j)
+    w = space.expansion(X, cp.multiply(y, alpha)).weights - q
+    return Program(
+        maximize=cp.sum(alpha) - cp.sum_squares(w) / 2 - (bounds @ cp.abs(q[j]) if len(j) else 0),
+        subject_to=box | ({"unbounded": q[free] == 0} if len(free) else {}),
+        predict=w,
+    )
+
+
+def descend(
+    inner: Machine, space: Space, X: Points, y: Labels, folds: int, loss: str, max_iter: int, seed: int
+) -> Stages:
+    parts = splits(y, folds, seed)
+
+    def validate(C: float, bound: Array) -> Generator[Program, Solution, tuple[float, Array]]:
+        """The outer loss, and each feature's largest weight over the folds."""
+        losses, weights = [], []
+        for train, test in parts:
+            f = fitted((yield inner(space, X[train], y[train], C=C, bound=bound)))
+            margins = y[test] * f(X[test])
+            losses.append(np.mean(np.maximum(1 - margins, 0) if loss == "hinge" else margins <= 0))
+            weights.append(f.weights)
+        return float(np.mean(losses)), np.abs(np.array(weights)).max(axis=0)
+
+    bound, grid = np.full(X.shape[1], np.inf), {}
+    for cost in np.logspace(-3, 3, 7):
+        grid[float(cost)] = yield from validate(cost, bound)
+    C = min(grid, key=lambda cost: grid[cost][0])
+    (least, reach), history = grid[C], [grid[C][0]]
+    widest = reach
+    for _ in range(max_iter):
+        for j in range(len(bound)):
+            for limit in np.unique(np.array([0, 0.5, 1]) * (reach[j] if bound[j] else widest[j])):
+                if limit >= reach[j] and bound[j]:  # it would bind in no fold
+                    continue
+                trial = np.where(np.arange(len(bound)) == j, limit, bound)
+                value, weights = yield from validate(C, trial)
+                if value < least - 1e-5:  # less is the solver's rounding
+                    least, reach, bound = value, weights, trial
+        history.append(least)
+        if history[-1] == history[-2]:
+            break
+    final = yield inner(space, X, y, C=C, bound=bound)
+    found = {"C": C, "bound": bound, "selected": np.flatnonzero(bound), "validation_losses": np.array(history)}
+    return Outcome(fitted(final), [final], optimal=False, attributes=found | {"n_iter": len(history) - 1})
+
+
+@classifier(
+    linear=True,
+    selects=True,
+    source="Bennett, Hu, Ji, Kunapuli and Pang (2006); Kunapuli, Bennett, Hu and Pang (2008)",
+    cone="QP",
+    standing="Reconstructed, by our reading: a coordinate search stands in for the papers' complementarity program.",
+)
+def bilevel_svm(
+    space: Space,
+    X: Points,
+    y: Labels,
+    *,
+    folds: Folds = 3,
+    loss: Literal["hinge", "error"] = "hinge",
+    max_iter: Count = 5,
+    seed: Seed = 0,
+) -> Stages:
+    """Choose box_svm's `C_` and `bound_` to lower the cross-validated loss, and refit on all the rows.
+
+    C comes from a grid. Each sweep then tries to halve or zero each weight, or to bring back one that is zero. The
+    result is a local solution. `validation_losses_` has the grid's best and then each sweep's, and is no test score.
+    """
+    return (yield from descend(box_svm.primal, space, X, y, folds, loss, max_iter, seed))
+
+
+@bilevel_svm.dual
+def bilevel_svm_dual(space: Space, X: Points, y: Labels, *, folds: int, loss: str, max_iter: int, seed: int) -> Stages:
+    yield from descend(box_svm_dual, space, X, y, folds, loss, max_iter, seed)

@@ -1,0 +1,116 @@
+"""A genetic search over features, C and gamma."""
+
+from collections.abc import Generator
+from typing import Annotated
+
+import numpy as np
+
+from svmopt import (
+    Array,
+    Interval,
+    Labels,
+    NonNegative,
+    Outcome,
+    Points,
+    Program,
+    Solution,
+    Space,
+    Stages,
+    multiclass_classifier,
+    number,
+    rules,
+)
+
+from ..blocks import soft_margin, soft_margin_dual
+from .searching import Folds, Machine, Seed, each_pair, fitted, splits
+
+# A member's genes are log2 C, log2 gamma, and then a 0 or 1 for each feature.
+LOWEST, HIGHEST = np.array([-5, -15]), np.array([15, 3])
+
+
+def breed(members: Array, fitness: Array, rng: np.random.Generator) -> Array:
+    """Keep the best. Make the rest by tournaments of three, uniform crossover and mutation."""
+    count, length = members.shape
+    entrants = rng.integers(count, size=(2, count - 1, 3))
+    mothers, fathers = members[np.take_along_axis(entrants, fitness[entrants].argmax(axis=2)[..., None], 2)[..., 0]]
+    children = np.where(rng.random(mothers.shape) < 0.5, mothers, fathers)
+    exponents = np.clip(children[:, :2] + rng.normal(size=(count - 1, 2)), LOWEST, HIGHEST)
+    mutants = np.hstack([exponents, 1 - children[:, 2:]])
+    return np.vstack([members[fitness.argmax()], np.where(rng.random(children.shape) < 1 / length, mutants, children)])
+
+
+def evolve(
+    machine: Machine,
+    space: Space,
+    X: Points,
+    y: Labels,
+    population: int,
+    generations: int,
+    folds: int,
+    penalty: float,
+    seed: int,
+) -> Stages:
+    rng, parts, classes = np.random.default_rng(seed), splits(y, folds, seed), y.max() + 1
+
+    def train(genes: Array, rows: Array) -> Generator[Program, Solution, tuple[rules.Scores, list[Solution]]]:
+        own = space.using(kernel={"name": "rbf", "gamma": 2 ** genes[1]}, columns=np.flatnonzero(genes[2:]))
+        solutions = yield from each_pair(machine, own, X[rows], y[rows], 2 ** genes[0])
+        return rules.one_against_one([fitted(solution) for solution in solutions], classes), solutions
+
+    def judge(genes: Array) -> Generator[Program, Solution, float]:
+        if not genes[2:].any():
+            return -np.inf
+        accuracies = []
+        for rows, test in parts:
+            scores = (yield from train(genes, rows))[0](X[test])
+            accuracies.append(np.mean((scores > 0 if classes == 2 else scores.argmax(axis=1)) == y[test]))
+        return float(np.mean(accuracies) - penalty * genes[2:].mean())
+
+    masks = rng.integers(2, size=(population, X.shape[1]))
+    masks[0] = 1
+    members, history = np.hstack([rng.uniform(LOWEST, HIGHEST, (population, 2)), masks]), []
+    known: dict[bytes, float] = {}
+    for generation in range(generations + 1):
+        for genes in members:
+            if genes.tobytes() not in known:
+                known[genes.tobytes()] = yield from judge(genes)
+        fitness = np.array([known[genes.tobytes()] for genes in members])
+        history.append(fitness.max())
+        members = breed(members, fitness, rng) if generation < generations else members
+    best = members[fitness.argmax()]
+    rule, solutions = yield from train(best, np.arange(len(y)))
+    found = {"C": 2 ** best[0], "gamma": 2 ** best[1], "selected": np.flatnonzero(best[2:])}
+    return Outcome(rule, solutions, optimal=False, attributes=found | {"fitness": np.array(history)})
+
+
+@multiclass_classifier(
+    linear=True,  # the search sets the kernel, so the user does not
+    selects=True,
+    source="Huang, Chen and Wang (2007)",
+    cone="QP",
+    standing="Reconstructed, by our reading: the genetic operators are our own choice.",
+)
+def ga_svm(
+    space: Space,
+    X: Points,
+    y: Labels,
+    *,
+    population: Annotated[int, Interval(ge=2, le=10_000)] = 20,
+    generations: Annotated[int, Interval(ge=0)] = 20,
+    folds: Folds = 3,
+    penalty: NonNegative = 0.05,
+    seed: Seed = 0,
+) -> Stages:
+    """Evolve the features, `C_` and `gamma_` of an RBF machine together, and refit the best.
+
+    Fitness is the cross-validated accuracy, less `penalty` times the share of features used. `fitness_` has each
+    generation's best, which is no test score. The defaults cost up to 1,200 fits for each pair of classes.
+    """
+    return (yield from evolve(soft_margin, space, X, y, population, generations, folds, number(penalty), seed))
+
+
+@ga_svm.dual
+def ga_svm_dual(
+    space: Space, X: Points, y: Labels, *, population: int, generations: int, folds: int, penalty: float, seed: int
+) -> Stages:
+    yield from evolve(soft_margin_dual, space, X, y, population, generations, folds, number(penalty), seed)

@@ -1,0 +1,78 @@
+"""One against one against the rest."""
+
+from typing import Annotated
+
+import cvxpy as cp
+import numpy as np
+
+from svmopt import (
+    Array,
+    Interval,
+    Labels,
+    NonNegative,
+    Points,
+    Positive,
+    Program,
+    Space,
+    Stages,
+    multiclass_classifier,
+    number,
+    rules,
+)
+
+from ..blocks import hinge
+
+
+def pair_codes(y: Labels) -> Array:
+    """A row for each pair p < q, and a column for each class: +1 for p, -1 for q and 0 for the rest."""
+    p, q = np.triu_indices(y.max() + 1, 1)
+    return np.asarray(np.eye(y.max() + 1)[p] - np.eye(y.max() + 1)[q])
+
+
+@multiclass_classifier(source="Angulo and Català (2000)", cone="QP", standing="Reconstructed from the textbook form.")
+def k_svcr(
+    space: Space,
+    X: Points,
+    y: Labels,
+    *,
+    C1: Positive = 1.0,
+    C2: NonNegative = 1.0,
+    delta: Annotated[float, Interval(ge=0, lt=1)] = 0.3,
+) -> Stages:
+    """Separate each pair of classes, and hold the other classes within delta of zero, at cost C2.
+
+    A score beyond delta votes for its class, and one within takes a vote from both. With two classes there is no
+    rest, and the sign decides. A linear function cannot hold an outer class near zero, so use a kernel.
+    """
+    codes, machines = pair_codes(y), []
+    for code in codes:
+        t, f = code[y], space.function()
+        xi, margins = hinge(cp.multiply(t[t != 0], f(X[t != 0])))
+        outside = cp.sum(cp.pos(cp.abs(f(X[t == 0])) - delta)) if len(code) > 2 else 0
+        yield Program(
+            name=f"{code.argmax()} against {code.argmin()}",
+            minimize=f.squared_norm / 2 + C1 * cp.sum(xi) + C2 * outside,
+            subject_to=margins,
+        )
+        machines.append(f)
+    if len(machines) == 1:
+        return -machines[0]
+    scores = rules.argmax(machines)
+    above, below = scores > number(delta), scores < -number(delta)
+    return above @ np.maximum(codes, 0) + below @ np.maximum(-codes, 0) - (1 - above - below) @ abs(codes)
+
+
+@k_svcr.dual
+def k_svcr_dual(space: Space, X: Points, y: Labels, *, C1: float, C2: float, delta: float) -> Stages:
+    for code in pair_codes(y):
+        t, theta = code[y], cp.Variable(len(y), name="theta")
+        f = space.expansion(X, theta)
+        yield Program(
+            maximize=t @ theta - delta * ((1 - abs(t)) @ cp.abs(theta)) - f.squared_norm / 2,
+            subject_to={
+                "balance": cp.sum(theta) == 0,
+                "lower": theta >= -C1 * (t < 0) - C2 * (t == 0),
+                "upper": theta <= C1 * (t > 0) + C2 * (t == 0),
+            },
+            predict=f,
+        )

@@ -1,0 +1,28 @@
+"""The local machine: one small SVM for each query."""
+
+from typing import Annotated
+
+from svmopt import Interval, Labels, Outcome, Points, Positive, Program, Space, classifier, rules
+
+from ..blocks import soft_margin, soft_margin_dual
+
+
+@classifier(source="Segata and Blanzieri (2009)", cone="QP", standing="Reconstructed from the textbook form.")
+def localized_svm(
+    space: Space, X: Points, y: Labels, *, k: Annotated[int, Interval(ge=2)] = 20, C: Positive = 1.0
+) -> Program | Outcome:
+    """Answer each query with a C-SVM fitted to its k nearest training points, by the kernel's own distance.
+
+    The solving happens in `predict`, so with more than k rows the fit has no objective and no certificate. Each local
+    fit is still held to `tol`. Scores of different queries are on different scales.
+    """
+    if len(y) > k:
+        return Outcome(rules.local(space, X, y, k))  # calls this function again, on each query's neighbours
+    if y.min() == y.max():
+        return Outcome(rules.constant(y[0]))
+    return soft_margin(space, X, y, C * abs(y))
+
+
+@localized_svm.dual
+def localized_svm_dual(space: Space, X: Points, y: Labels, *, k: int, C: float) -> Program:
+    return soft_margin_dual(space, X, y, C * abs(y))

@@ -1,0 +1,135 @@
+"""Learning the kernel, as a weighted sum of given ones."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from svmopt import (
+    Array,
+    Labels,
+    Outcome,
+    Points,
+    Positive,
+    Program,
+    Space,
+    Stages,
+    TooLargeError,
+    classifier,
+    require,
+    rules,
+)
+
+from ..blocks import balanced_box, hinge
+
+MOST_POINTS = 200  # for the semidefinite program
+
+
+def candidates(space: Space, X: Points, kernels: Sequence[Any]) -> tuple[list[Space], Array]:
+    """A space for each kernel, and its mean k(x, x). Dividing by that gives each trace n, or the largest would win."""
+    require(len(kernels) > 0, "kernels is empty. List some, as in ['linear', {'name': 'rbf', 'gamma': 0.5}].")
+    spaces = [space.using(kernel=kernel) for kernel in kernels]
+    return spaces, np.array([own.diagonal(X).mean() or 1.0 for own in spaces])
+
+
+@classifier(
+    linear=True,  # the option `kernel` would mean nothing beside `kernels`
+    source="Bach, Lanckriet and Jordan (2004); Sonnenburg et al. (2006)",
+    cone="SOCP",
+    standing="Reconstructed from the textbook form.",
+)
+def multiple_kernel_svm(
+    space: Space, X: Points, y: Labels, *, kernels: Sequence[Any] = ("linear", "rbf"), C: Positive = 1.0
+) -> Program:
+    """Choose among kernels while fitting: add a function for each, and square the sum of their norms.
+
+    A kernel is a name, a callable, or a dict such as {"name": "rbf", "gamma": 0.5}. Each is scaled to trace n.
+    `kernel_weights_` are not negative and sum to 1, and kernels that do not help get 0.
+    """
+    spaces, scales = candidates(space, X, kernels)
+    parts = [own.function(intercept=m == 0, name=str(m)) for m, own in enumerate(spaces)]
+    f, norms = rules.total(parts), cp.multiply(np.sqrt(scales), cp.hstack([part.norm for part in parts]))
+    xi, margins = hinge(cp.multiply(y, f(X)))
+    return Program(
+        minimize=cp.square(cp.sum(norms)) / 2 + C * cp.sum(xi),
+        subject_to=margins,
+        predict=f,
+        attributes={"kernel_weights": norms / cp.maximum(cp.sum(norms), np.finfo(float).tiny)},
+    )
+
+
+@multiple_kernel_svm.dual
+def multiple_kernel_svm_dual(space: Space, X: Points, y: Labels, *, kernels: Sequence[Any], C: float) -> Program:
+    spaces, scales = candidates(space, X, kernels)
+    (alpha, box), r = balanced_box(y, C), cp.Variable(name="r")
+    parts = [own.expansion(X, cp.multiply(y, alpha)) for own in spaces]
+    return Program(
+        maximize=cp.sum(alpha) - cp.square(r) / 2,
+        subject_to={**box, "kernels": cp.hstack([part.norm for part in parts]) <= r * np.sqrt(scales)},
+        predict=parts,
+    )
+
+
+@classifier(
+    linear=True,
+    source="Lanckriet, Cristianini, Bartlett, El Ghaoui and Jordan (2004)",
+    cone="SDP",
+    standing="Reconstructed from the textbook form. The paper's objective is twice ours, and it is transductive.",
+)
+def kernel_learning_sdp(
+    space: Space,
+    X: Points,
+    y: Labels,
+    *,
+    kernels: Sequence[Any] = ("linear", "rbf"),
+    C: Positive = 1.0,
+    nonnegative: bool = False,
+) -> Stages:
+    """Learn kernel weights of either sign, asking only that their sum be semidefinite on the training points.
+
+    With a negative weight in `kernel_weights_`, the kernel may be indefinite elsewhere. `nonnegative` gives
+    multiple_kernel_svm, which solves that case much faster. For at most 200 rows.
+    """
+    n = len(y)
+    if n > MOST_POINTS:
+        raise TooLargeError(
+            f"{n:,} rows make a semidefinite block of order {n + 1:,}, and the limit is {MOST_POINTS} rows. Use "
+            "multiple_kernel_svm, or a sample of the rows."
+        )
+    spaces, scales = candidates(space, X, kernels)
+    mu, h = cp.Variable(len(spaces), name="mu"), cp.Variable(n, name="h")
+    t, b = cp.Variable((1, 1), name="t"), cp.Variable(name="b")
+    K = sum(mu[m] * (own.gram(X) / scales[m]) for m, own in enumerate(spaces))
+    xi, margins = hinge(cp.multiply(y, h + b))
+    solution = yield Program(
+        minimize=cp.sum(t) / 2 + C * cp.sum(xi),
+        subject_to={
+            **margins,
+            "norm": cp.bmat([[K, h[:, None]], [h[None, :], t]]) >> 0,
+            "trace": cp.sum(mu) == 1,
+            **({"signs": mu >= 0} if nonnegative else {}),
+        },
+    )
+    # K can be singular at the optimum, so the expansion comes from the multipliers and not from K theta = h.
+    theta, weights = y * solution.multipliers["margin"], solution[mu]
+    parts = [own.fixed(X, theta * weights[m] / scales[m], solution[b] * (m == 0)) for m, own in enumerate(spaces)]
+    return Outcome(rules.total(parts), attributes={"kernel_weights": weights})
+
+
+@kernel_learning_sdp.dual
+def kernel_learning_sdp_dual(
+    space: Space, X: Points, y: Labels, *, kernels: Sequence[Any], C: float, nonnegative: bool
+) -> Program:
+    spaces, scales = candidates(space, X, kernels)
+    (alpha, box), s = balanced_box(y, C), cp.Variable(name="s")
+    Z, theta = cp.Variable((len(y), len(y)), symmetric=True, name="Z"), cp.multiply(y, alpha)
+    traces = cp.hstack([cp.sum(cp.multiply(own.gram(X), Z)) for own in spaces]) / (2 * scales)
+    return Program(
+        maximize=cp.sum(alpha) - s,
+        subject_to={
+            **box,
+            "lifted": cp.bmat([[Z, theta[:, None]], [theta[None, :], np.ones((1, 1))]]) >> 0,
+            "kernels": traces <= s if nonnegative else traces == s,
+        },
+    )

@@ -1,0 +1,128 @@
+"""Machines that rank each point's own labels above its others, pair by pair."""
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from svmopt import (
+    Array,
+    Expression,
+    Labels,
+    Outcome,
+    PerRow,
+    Points,
+    Positive,
+    Program,
+    Space,
+    Stages,
+    multiclass_classifier,
+    multilabel_classifier,
+    require,
+    require_memory,
+)
+
+from ..blocks import hinge
+
+
+def label_pairs(Y: Labels) -> tuple[Array, Array, Array]:
+    """Every (i, p, q) in which point i has label p and lacks label q."""
+    count = int(Y.sum(axis=1) @ (1 - Y).sum(axis=1))
+    require_memory(1000 * count, f"Ranking {count:,} pairs of labels", "Use fewer labels, or a machine for each.")
+    rows, p = np.nonzero(Y)
+    which, q = np.nonzero(Y[rows] == 0)
+    return rows[which], p[which], q
+
+
+def ranking(space: Space, X: Points, Y: Labels, costs: Expression) -> Program:
+    """Point i pays costs[i] for each unit by which a pair of its labels falls short of the margin."""
+    i, p, q = label_pairs(Y)
+    f = space.functions(Y.shape[1])
+    scores = f(X)
+    xi, margins = hinge(scores[i, p] - scores[i, q])
+    return Program(
+        minimize=f.squared_norm / 2 + costs[i] @ xi,
+        subject_to={**margins, "centred": cp.sum(f.intercepts) == 0},  # only their differences matter
+        predict=f,
+    )
+
+
+def ranking_dual(space: Space, X: Points, Y: Labels, costs: Expression) -> Program:
+    i, p, q = label_pairs(Y)
+    entries = sp.eye_array(Y.size, format="csr")
+    contrasts = entries[i * Y.shape[1] + p] - entries[i * Y.shape[1] + q]
+    alpha = cp.Variable(len(i), name="alpha")
+    T = cp.reshape(contrasts.T @ alpha, Y.shape, order="C")
+    f = space.expansions(X, T)
+    return Program(
+        maximize=cp.sum(alpha) - f.squared_norm / 2,
+        # The last column's balance follows from the others'.
+        subject_to={"balance": cp.sum(T, axis=0)[:-1] == 0, "lower": alpha >= 0, "upper": alpha <= costs[i]},
+        predict=f,
+    )
+
+
+@multiclass_classifier(
+    source="Weston and Watkins (1999)",
+    cone="QP",
+    standing="Reconstructed from the textbook form. The paper's margin is 2: its model at C is ours at C/2, doubled.",
+)
+def weston_watkins_svm(space: Space, X: Points, y: Labels, sample_weight: PerRow, *, C: Positive = 1.0) -> Program:
+    """A function for each class. A point pays for every rival class that comes within the margin of its own."""
+    return ranking(space, X, np.eye(y.max() + 1)[y], C * sample_weight)
+
+
+@weston_watkins_svm.dual
+def weston_watkins_svm_dual(space: Space, X: Points, y: Labels, sample_weight: PerRow, *, C: float) -> Program:
+    return ranking_dual(space, X, np.eye(y.max() + 1)[y], C * sample_weight)
+
+
+def varying_labels(Y: Labels) -> Array:
+    """A label that is always or never present can be ranked at no cost, by an intercept that has no finite best."""
+    varies = np.asarray(Y.min(axis=0) < Y.max(axis=0))
+    require(
+        varies.any() and np.ptp(Y[:, varies], axis=1).any(),
+        "y has nothing to rank: among the labels that vary, no row has one and lacks another. Use a classifier.",
+    )
+    return varies
+
+
+def share_per_pair(Y: Labels) -> Array:
+    return np.asarray(1 / np.maximum(Y.sum(axis=1) * (1 - Y).sum(axis=1), 1))
+
+
+def best_cuts(scores: Array, Y: Labels) -> Array:
+    """For each point, the cut among its sorted scores that gets the fewest labels wrong."""
+    order = np.argsort(scores, axis=1, kind="stable")
+    ordered, signs = np.take_along_axis(scores, order, axis=1), np.take_along_axis(2 * Y - 1, order, axis=1)
+    cuts = np.column_stack([ordered[:, 0] - 0.1, (ordered[:, :-1] + ordered[:, 1:]) / 2, ordered[:, -1] + 0.1])
+    errors = np.cumulative_sum(signs, axis=1, include_initial=True)  # less the number of absent labels
+    return np.asarray(cuts[np.arange(len(Y)), errors.argmin(axis=1)])
+
+
+@multilabel_classifier(
+    source="Elisseeff and Weston (2002)",
+    cone="QP",
+    standing="The dual and the threshold agree with the public MATLAB code of RankSVM.",
+)
+def multilabel_rank_svm(space: Space, X: Points, y: Labels, *, C: Positive = 1.0) -> Stages:
+    """Rank each point's labels, then learn by least squares where to cut the ranking.
+
+    `decision_function` is each score less the cut. `function_values` has the plain scores of the labels that vary in
+    training; any other label is always, or never, predicted.
+    """
+    varies = varying_labels(y)
+    program = ranking(space, X, y[:, varies], C * share_per_pair(y))
+    f = (yield program)[program.predict]
+
+    # The scores sum to zero, so the last adds nothing to the regression.
+    scores, k = f(X), int(varies.sum())
+    regressors = np.column_stack([scores[:, :-1], np.ones(len(y))])
+    *slopes, level = np.linalg.lstsq(regressors, best_cuts(scores, y[:, varies]), rcond=1e-8)[0]
+    less_cut = (np.eye(k) - np.append(slopes, 0)[:, None]) @ np.eye(len(varies))[varies]
+    beyond_all = 1 + 2 * abs(scores @ less_cut - level).max()
+    return Outcome(f @ less_cut + np.where(varies, -level, beyond_all * (2 * y[0] - 1)))
+
+
+@multilabel_rank_svm.dual
+def multilabel_rank_svm_dual(space: Space, X: Points, y: Labels, *, C: float) -> Program:
+    return ranking_dual(space, X, y[:, varying_labels(y)], C * share_per_pair(y))

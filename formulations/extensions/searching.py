@@ -1,0 +1,44 @@
+"""What the searches over features and parameters share.
+
+A search takes the function that states its program, so the same loop serves the primal and the written dual.
+"""
+
+import itertools
+from collections.abc import Callable, Generator
+from typing import Annotated, TypeAlias
+
+import numpy as np
+from sklearn.model_selection import StratifiedKFold
+
+from svmopt import Array, Fitted, Interval, Labels, Points, Program, Solution, Space, require
+
+Folds: TypeAlias = Annotated[int, Interval(ge=2)]
+Seed: TypeAlias = Annotated[int, Interval(ge=0, lt=2**32)]
+Machine: TypeAlias = Callable[..., Program]
+
+
+def fitted(solution: Solution) -> Fitted:
+    """The one function of a solved program."""
+    (f,) = solution.functions.values()
+    return f
+
+
+def each_pair(
+    machine: Machine, space: Space, X: Points, y: Labels, C: float
+) -> Generator[Program, Solution, list[Solution]]:
+    """A C-SVM for each pair of classes, in the order of rules.one_against_one."""
+    solutions = []
+    for first, second in itertools.combinations(np.unique(y), 2):
+        rows = (y == first) | (y == second)
+        signs = np.where(y[rows] == second, 1.0, -1.0)
+        solutions.append((yield machine(space, X[rows], signs, C * np.ones(len(signs)))))
+    return solutions
+
+
+def splits(y: Labels, folds: int, seed: int) -> list[tuple[Array, Array]]:
+    smallest = np.unique(y, return_counts=True)[1].min()
+    require(
+        smallest >= folds,
+        f"folds={folds} needs that many rows of each class, and one class has {smallest}. Lower it, or add rows.",
+    )
+    return list(StratifiedKFold(folds, shuffle=True, random_state=seed).split(y, y))

@@ -1,0 +1,80 @@
+"""Recursive feature elimination."""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from svmopt import (
+    Array,
+    Count,
+    Fitted,
+    Interval,
+    Labels,
+    Outcome,
+    Points,
+    Positive,
+    Space,
+    Stages,
+    multiclass_classifier,
+    require,
+    rules,
+)
+
+from ..blocks import soft_margin, soft_margin_dual
+from .searching import Machine, each_pair, fitted
+
+
+def importances(space: Space, f: Fitted, kept: Array) -> Array:
+    """How much |w|^2 / 2 changes when each feature goes and the expansion stays. For the linear kernel, w_j^2 / 2."""
+    if space.is_linear:
+        return np.asarray(np.square(f.weights) / 2)
+    f = f.plain
+    without = (space.exact.using(columns=np.delete(kept, j)).fixed(f.points, f.coefficients) for j in range(len(kept)))
+    return np.array([abs(f.squared_norm - other.squared_norm) / 2 for other in without])
+
+
+def eliminate(machine: Machine, space: Space, X: Points, y: Labels, C: float, n_features: Any, step: Any) -> Stages:
+    d = X.shape[1]
+    wanted, at_once = n_features or max(d // 2, 1), step if isinstance(step, int) else max(int(step * d), 1)
+    require(wanted <= d, f"n_features={wanted} is more than the {d} feature(s) of X. Lower it.")
+    ranking = np.ones(d, dtype=int)
+    while True:
+        kept = np.flatnonzero(ranking == 1)
+        solutions = yield from each_pair(machine, space.using(columns=kept), X, y, C)
+        if len(kept) == wanted:
+            break
+        scores = sum(importances(space, fitted(solution), kept) for solution in solutions)
+        weakest = kept[np.argsort(scores, kind="stable")[: min(at_once, len(kept) - wanted)]]
+        ranking[ranking > 1] += 1
+        ranking[weakest] = 2
+    rule = rules.one_against_one([fitted(solution) for solution in solutions], y.max() + 1)
+    return Outcome(rule, solutions, optimal=False, attributes={"selected": kept, "ranking": ranking})
+
+
+@multiclass_classifier(
+    selects=True,
+    defaults={"kernel": "linear"},
+    source="Guyon, Weston, Barnhill and Vapnik (2002)",
+    cone="QP",
+    standing="Confirmed numerically against scikit-learn's RFE around a linear SVC.",
+)
+def svm_rfe(
+    space: Space,
+    X: Points,
+    y: Labels,
+    *,
+    C: Positive = 1.0,
+    n_features: Count | None = None,
+    step: Count | Annotated[float, Interval(gt=0, lt=1)] = 1,
+) -> Stages:
+    """Fit a C-SVM, drop the `step` features that it leans on least, and repeat until `n_features` are left.
+
+    By default half stay. A step under 1 is a share of all the features. `ranking_` is 1 for those kept, and grows
+    with how early a feature went. With many classes, the pairs' machines add their scores. Standardise first.
+    """
+    return (yield from eliminate(soft_margin, space, X, y, C, n_features, step))
+
+
+@svm_rfe.dual
+def svm_rfe_dual(space: Space, X: Points, y: Labels, *, C: float, n_features: Any, step: Any) -> Stages:
+    yield from eliminate(soft_margin_dual, space, X, y, C, n_features, step)
