@@ -2,6 +2,7 @@
 
 from . import experiments as experiments
 from . import progress as progress
+from . import structures as structures
 from .arrays import Array as Array
 from .arrays import Expression as Expression
 from .errors import DegenerateWarning as DegenerateWarning
@@ -21,7 +22,6 @@ from .limits import require_memory as require_memory
 from .limits import set_memory_limit as set_memory_limit
 from .loading import load as load
 from .modeling import rules as rules
-from .modeling import structures as structures
 from .modeling.functions import Fitted as Fitted
 from .modeling.functions import Function as Function
 from .modeling.kinds import Count as Count

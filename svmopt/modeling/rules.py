@@ -16,8 +16,8 @@ from svmopt.arrays import Array
 from svmopt.errors import FormulationError
 from svmopt.modeling.neighbours import Neighbourhoods
 from svmopt.modeling.points import Points
-from svmopt.modeling.structures import Structure
 from svmopt.storage import storable
+from svmopt.structures import Structure
 
 if TYPE_CHECKING:
     from svmopt.modeling.spaces import Space
