@@ -175,7 +175,7 @@ def _build(
             params[name] = references.value(value)
             _refuse_precomputed(name, value)
             if formulation:
-                formulation.check_params({name: params[name]})
+                _check_param(formulation, name, params[name])
     if len(document.mistakes) == mistakes:
         with document.at(*here, "params" if params else "estimator"):
             return formulation(**params) if formulation else references.estimator(config.estimator, params)
@@ -191,9 +191,15 @@ def _check_value(estimator: Any, selector: Any, name: str, value: Any) -> None:
     owner, _, own = name.rpartition("__")
     known = estimator.get_params()
     if formulation := getattr(known.get(owner, estimator), "formulation", None):
-        formulation.check_params({own: value})
+        _check_param(formulation, own, value)
     elif name not in known:
         raise unknown_name("parameter", name, known)
+
+
+def _check_param(formulation: Any, name: str, value: Any) -> None:
+    """One value, whatever the others are: a rank is legal with some kernel."""
+    takes_rank = name == "rank" and name in formulation.options
+    formulation.check_params({name: value} | ({"kernel": "rbf"} if takes_rank else {}))
 
 
 def _refuse_precomputed(name: str, value: Any) -> None:

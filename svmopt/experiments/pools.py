@@ -1,22 +1,35 @@
 """Where tasks run: in this process, in local processes, or on a Dask cluster. All three give the same answers."""
 
+import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 from importlib.metadata import version
-from typing import Any, Protocol
+from multiprocessing.connection import wait
+from typing import Any
 
 import cloudpickle
+from joblib import cpu_count
+from joblib.externals.loky.backend import get_context
+from threadpoolctl import threadpool_info, threadpool_limits
 
-from svmopt.errors import InputError
+from svmopt.errors import InputError, SolverError
 
-_THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA")
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
 _CONNECT_SECONDS = 10
 
 
@@ -29,27 +42,35 @@ class Task:
     arguments: tuple[Any, ...]
 
 
-class Pool(Protocol):
+class Pool(ABC):
+    def connect(self) -> str | None:
+        """Called once there is work. Returns anything that the user should know."""
+        return None
+
+    @abstractmethod
     def has_room(self) -> bool: ...
 
+    @abstractmethod
     def submit(self, ticket: Any, task: Task) -> None: ...
 
+    @abstractmethod
     def collect(self) -> tuple[Any, Any]:
         """Wait for any task. Returns its ticket, and its result or the exception that ended it."""
 
+    @abstractmethod
     def close(self) -> None: ...
 
 
-def open_pool(jobs: int, scheduler: str | None, tell: Callable[[str], None]) -> Pool:
-    from joblib import cpu_count
-
+def open_pool(jobs: int, scheduler: str | None) -> Pool:
     if scheduler is not None:
-        return DaskPool(scheduler, tell)
+        return DaskPool(scheduler)
+    if jobs == 1:
+        return InlinePool()
     workers = cpu_count() if jobs == -1 else min(jobs, cpu_count())
-    return InlinePool() if jobs == 1 else ProcessPool(workers, threads=cpu_count() // workers)
+    return ProcessPool(workers, threads=cpu_count() // workers)
 
 
-class InlinePool:
+class InlinePool(Pool):
     def __init__(self) -> None:
         self._waiting: list[tuple[Any, Task]] = []
 
@@ -71,51 +92,75 @@ class InlinePool:
 
 
 @dataclass
-class _Process:
-    executor: Any
+class _Worker:
+    process: Any
+    pipe: Any
     held: set[str] = field(default_factory=set)
 
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.join()
+        self.pipe.close()
 
-class ProcessPool:
-    """Each process has an executor of its own, so that a crash in a solver costs its own task and no other."""
+
+class ProcessPool(Pool):
+    """Each process has a pipe of its own, so that a crash in a solver costs its own task and no other."""
 
     def __init__(self, workers: int, threads: int) -> None:
-        self._workers = workers
-        self._environment = {f"{library}_NUM_THREADS": str(threads) for library in _THREAD_VARIABLES}
-        self._environment["VECLIB_MAXIMUM_THREADS"] = str(threads)
-        self._idle: list[_Process] = []
-        self._busy: dict[Any, tuple[Any, _Process]] = {}
+        self._workers, self._threads = workers, threads
+        # A fork spares each worker seconds of imports. It is safe only before this process has used threads or OpenMP.
+        untouched = threading.active_count() == 1 and not {"sklearn", "numba"} & sys.modules.keys()
+        fork = untouched and sys.platform == "linux"
+        if fork:
+            _load_libraries()
+        self._idle = [self._start(fork=fork) for _ in range(workers)]
+        self._busy: dict[Any, tuple[Any, _Worker]] = {}
+
+    def _start(self, *, fork: bool) -> _Worker:
+        context = multiprocessing.get_context("fork") if fork else get_context("loky")  # loky needs no __main__ guard
+        ours, theirs = context.Pipe()
+        process = context.Process(target=_serve, args=(theirs, os.getpid(), self._threads))
+        process.start()
+        theirs.close()
+        return _Worker(process, ours)
 
     def has_room(self) -> bool:
         return len(self._busy) < self._workers
 
     def submit(self, ticket: Any, task: Task) -> None:
-        from joblib.externals.loky import ProcessPoolExecutor
-
-        if not self._idle:
-            started = ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=self._environment)
-            self._idle.append(_Process(started))
-        process = self._idle.pop()
-        parcels = [None if key in process.held else cloudpickle.dumps(value) for key, value in task.shared.items()]
-        process.held = set(task.shared)
-        self._busy[process.executor.submit(_perform, _call(task), *parcels)] = ticket, process
+        worker = self._idle.pop() if self._idle else self._start(fork=False)
+        self._busy[worker.pipe] = ticket, worker
+        parcels = [None if key in worker.held else cloudpickle.dumps(value) for key, value in task.shared.items()]
+        worker.held = set(task.shared)
+        with suppress(ConnectionError):  # collect reports a worker that has died
+            worker.pipe.send((_call(task), *parcels))
 
     def collect(self) -> tuple[Any, Any]:
-        future = wait(self._busy, return_when=FIRST_COMPLETED).done.pop()
-        ticket, process = self._busy.pop(future)
-        if error := future.exception():
-            process.executor.shutdown(kill_workers=True)
-            return ticket, error
-        self._idle.append(process)
-        return ticket, future.result()
+        pipe: Any = wait(self._busy)[0]
+        ticket, worker = self._busy[pipe]
+        try:
+            result = pipe.recv()
+            self._idle.append(worker)
+        except (EOFError, ConnectionError):
+            worker.stop()
+            result = SolverError("Its worker process died: a solver crashed, or memory ran out. Try fewer jobs.")
+        del self._busy[pipe]
+        return ticket, result
 
     def close(self) -> None:
-        for process in self._idle + [process for _, process in self._busy.values()]:
-            process.executor.shutdown(kill_workers=True)
+        for worker in self._idle + [worker for _, worker in self._busy.values()]:
+            worker.stop()
 
 
-class DaskPool:
-    def __init__(self, address: str, tell: Callable[[str], None]) -> None:
+class DaskPool(Pool):
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._client: Any = None
+        self._tickets: dict[str, Any] = {}
+        self._parcels: dict[str, Any] = {}
+
+    def connect(self) -> str | None:
+        address = self._address
         try:
             import distributed
         except ImportError:
@@ -126,11 +171,9 @@ class DaskPool:
             raise InputError(
                 f"Cannot reach a Dask scheduler at {address} ({error}). Give the address that `dask scheduler` prints."
             ) from error
-        if not self._client.nthreads():
-            tell(f"The scheduler has no workers yet. The run waits for one: dask worker {address} --nthreads 1")
         self._finished = distributed.as_completed(loop=self._client.loop)
-        self._tickets: dict[str, Any] = {}
-        self._parcels: dict[str, Any] = {}
+        waiting = f"The scheduler has no workers yet. The run waits for one: dask worker {address} --nthreads 1"
+        return None if self._client.nthreads() else waiting
 
     def has_room(self) -> bool:
         return len(self._tickets) < 2000  # enough for any cluster, and little for the scheduler to hold
@@ -159,7 +202,7 @@ class DaskPool:
             return ticket, error
 
     def close(self) -> None:
-        with suppress(OSError):
+        if self._client is not None:
             self._client.close()
 
 
@@ -187,8 +230,13 @@ def _perform(call: tuple[str, tuple[str, ...], bytes], *parcels: bytes | None) -
         return action(*map(_held.get, keys), *arguments)
 
 
-def _follow(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and end this worker when the parent ends, however it does."""
+def _load_libraries() -> None:
+    import_module("svmopt.experiments.fitting")
+    import_module("svmopt.registry")
+
+
+def _serve(pipe: Any, parent: int, threads: int) -> None:
+    """The life of a local worker. It leaves Ctrl-C to its parent, and ends when the parent does, however that is."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -196,5 +244,17 @@ def _follow(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if os.name == "posix":  # elsewhere the parent's id does not change when it ends
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if os.name == "posix":  # elsewhere the parent's id outlives it, and the closed pipe ends the worker
         threading.Thread(target=watch, daemon=True).start()
+    _load_libraries()
+    threads = min([threads, *(library["num_threads"] for library in threadpool_info())])  # the user may allow fewer
+    threadpool_limits(threads)
+    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))  # for the libraries that are not loaded yet
+    with suppress(EOFError, ConnectionError):
+        while True:
+            request = pipe.recv()
+            try:
+                pipe.send(_perform(*request))
+            except Exception as error:
+                pipe.send(error)

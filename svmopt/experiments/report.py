@@ -11,6 +11,7 @@ import jinja2
 import pandas as pd
 import yaml
 
+from svmopt.data.wording import inert
 from svmopt.experiments.figures import critical_difference_diagram, heat_maps
 from svmopt.experiments.latex import latex_tables
 from svmopt.experiments.planning import Plan
@@ -37,11 +38,7 @@ def write_files(results: Results, summaries: list[Summary], folder: Path) -> Non
 
 def spreadsheet(frame: pd.DataFrame) -> str:
     """CSV in which text that a spreadsheet would run as a formula begins with an apostrophe."""
-
-    def guarded(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
-
-    text = {name: frame[name].map(guarded) for name in frame if frame[name].dtype.kind in "OU"}
+    text = {name: frame[name].map(inert) for name in frame if frame[name].dtype.kind in "OU"}
     return str(frame.assign(**text).to_csv(index=False, lineterminator="\n"))
 
 

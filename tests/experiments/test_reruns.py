@@ -1,0 +1,263 @@
+"""Nothing is lost, nothing stale is reused, and where the fits run changes no score."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+from sklearn.datasets import make_moons
+
+from svmopt.errors import InputError
+from svmopt.experiments import JobsFailedError, fitting, run
+
+COMMAND = [sys.executable, "-c", "from svmopt.cli import main; main()", "run"]
+CTRL_C = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}  # background jobs ignore it
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+
+
+def experiment(*models, **evaluation):
+    return {"datasets": ["builtin:moons"], "models": list(models), "evaluation": evaluation}
+
+
+def scores(results):
+    return results.filter(regex="^(dataset|model|fold|accuracy|inner_score|param_C)$")
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@contextmanager
+def started(*arguments, **options):
+    with subprocess.Popen(list(map(str, arguments)), **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_a_wider_grid_fits_only_its_new_points(project, capsys):
+    run(experiment(project.logged(grid={"C": [1, 1e-3]})), project.out)
+    project.log.write_text("")
+
+    widened = run(experiment(project.logged(grid={"C": [1, 1e-3, 1e-4]})), project.out)
+
+    assert [fit[3] for fit in project.fits()] == ["0.0001"] * 15
+    assert "has changed" in capsys.readouterr().err
+    assert_frame_equal(scores(widened), scores(run(experiment(project.logged(grid={"C": [1, 1e-3, 1e-4]})))))
+
+
+def test_a_search_that_reports_in_parts_keeps_its_order(project, monkeypatch):
+    ticks = iter(range(0, 10**9, 100))
+    monkeypatch.setattr(fitting, "time", type("Clock", (), {"perf_counter": staticmethod(lambda: next(ticks))}))
+    gammas = list(range(1, 11))
+
+    run(experiment(project.logged(grid={"C": [2, 1], "gamma": gammas}), test_size=0.2))
+
+    one_search = [[str(gamma), C] for gamma in gammas for C in "12"]
+    assert [fit[2:4] for fit in project.fits()[:-1]] == one_search * 3
+
+
+def test_editing_a_variant_reruns_only_that_variant(project):
+    models = [f"{project.folder}/variants.py:{name}" for name in ("edited_svm", "untouched_svm")]
+    config = experiment(*models, project.logged(), folds=2)
+    run(config, project.out)
+    variants, baselines = project.folder / "variants.py", project.folder / "baselines.py"
+
+    def left():
+        return run(config, project.out, dry_run=True)["fits_left"].tolist()
+
+    variants.write_text("# A comment changes nothing.\n" + variants.read_text())
+    assert left() == [0, 0, 0]
+    variants.write_text(variants.read_text().replace("cp.pos(shortfall)", "cp.abs(shortfall)"))
+    assert left() == [2, 0, 0]
+    baselines.write_text(baselines.read_text().replace("C=self.C", "C=2 * self.C"))
+    assert left() == [2, 0, 2]
+
+
+@pytest.mark.parametrize(
+    ("change", "reruns"),
+    [
+        ({"name": "other"}, 0),
+        ({"scale": "minmax"}, 5),
+        ({"noise": {"labels": 0.1}}, 5),
+        ({"positive": 0}, 5),
+        ("cell", 5),
+    ],
+)
+def test_the_key_is_the_content(project, change, reruns):
+    X, y = make_moons(60, random_state=0)
+    run({"datasets": [{"X": X, "y": y}], "models": [project.logged()]}, project.out)
+    if change == "cell":
+        X[0, 0], change = 9.0, {}
+
+    run({"datasets": [{"X": X, "y": y, **change}], "models": [project.logged("renamed")]}, project.out)
+
+    assert len(project.fits()) == 5 + reruns
+
+
+def test_failures_are_shown_and_stored_and_tried_again(project):
+    models = (
+        project.logged("a", trouble="first [fault]"),
+        project.logged("b", trouble="second fault"),
+        project.logged("c"),
+    )
+    config = project.write("c.yaml", json.dumps(experiment(*models, test_size=0.2)))
+
+    done = subprocess.run([*COMMAND, config, "--out", project.out], capture_output=True, text=True, check=False)
+
+    assert done.returncode == 1
+    for text in (done.stderr, (project.out / "failures.log").read_text(), (project.out / "report.html").read_text()):
+        assert "first [fault]" in text and "second fault" in text
+    assert pd.read_csv(project.out / "results.csv")["accuracy"].isna().tolist() == [True, True, False]
+    project.let_go()
+    assert run(config, project.out)["error"].isna().all()
+    assert len(project.fits()) == 3 + 2
+
+
+def test_a_failing_grid_point_is_left_out_and_reported(project):
+    with pytest.raises(JobsFailedError) as raised:
+        run(experiment(project.logged(grid={"trouble": ["fault", None]})))
+
+    assert raised.value.results["accuracy"].notna().all()
+    assert raised.value.results["flags"].str.contains("grid points failed and were left out: RuntimeError: fault").all()
+
+
+def test_an_infeasible_grid_point_is_flagged_and_no_failure(project):
+    variant = """
+        import cvxpy as cp
+        import svmopt
+
+        @svmopt.classifier(linear=True)
+        def capped_svm(space, X, y, *, cap=1.0):
+            f = space.function()
+            loss = cp.sum(cp.pos(1 - cp.multiply(y, f(X)))) / len(y)
+            return svmopt.Program(minimize=f.squared_norm, subject_to={"cap": loss <= cap}, predict=f)
+        """
+    model = {"formulation": f"{project.write('capped.py', variant)}:capped_svm", "grid": {"cap": [0.01, 0.6]}}
+
+    (row,) = run(experiment(model, test_size=0.2)).to_dict("records")
+
+    assert row["param_cap"] == 0.6 and "infeasible grid points" in row["flags"]
+
+
+def test_a_crash_costs_only_its_own_job(project):
+    with pytest.raises(JobsFailedError) as raised:
+        run(experiment(project.logged("a", trouble="crash"), project.logged("b"), test_size=0.2), jobs=2)
+
+    assert raised.value.results["accuracy"].isna().tolist() == [True, False]
+
+
+@posix_only
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
+def test_ten_jobs_stopped_after_five(project, stop):
+    config = project.write("c.yaml", json.dumps(experiment(project.logged(waits_from=6), folds=10)))
+    with started(*COMMAND, config, "--out", project.out, **CTRL_C) as process:
+        wait_for(lambda: process.poll() is not None or len(project.fits()) == 6)
+        process.send_signal(getattr(signal, stop))
+        assert process.wait(60) == {"SIGINT": 130, "SIGKILL": -9}[stop]
+    stored = {path: path.read_bytes() for path in project.out.glob("store/*.json")}
+    project.let_go()
+
+    results = run(config, project.out)
+
+    assert len(project.fits()) == 6 + 5 and results["accuracy"].notna().sum() == 10
+    assert all(path.read_bytes() == content for path, content in stored.items())
+
+
+def test_a_damaged_record_is_fitted_again(project):
+    run(experiment(project.logged()), project.out)
+    next(path for path in project.out.glob("store/*.json") if path.stem != "format").write_text('{"val')
+
+    assert run(experiment(project.logged()), project.out)["accuracy"].notna().all()
+    assert len(project.fits()) == 6
+
+
+def test_other_peoples_files_and_other_formats_are_left_alone(project):
+    project.write("results.csv", "mine")
+    with pytest.raises(InputError, match="would be overwritten"):
+        run(experiment(project.logged()), project.folder)
+
+    run(experiment(project.logged()), project.out)
+    (project.out / "store" / "format.json").write_text('{"version": 99}')
+    with pytest.raises(InputError, match="format version 99"):
+        run(experiment(project.logged()), project.out)
+
+
+@pytest.fixture
+def shared_out(project):
+    """An experiment with a variant from the user's file, and its scores from one process."""
+    variant = {"formulation": f"{project.folder}/variants.py:edited_svm", "grid": {"C": [0.1, 10], "gamma": [0.1, 1]}}
+    config = experiment(variant, project.logged(grid={"C": [1, 10]}, waits_from=8), folds=3)
+    project.let_go()
+    expected = scores(run(config))
+    project.log.write_text("")
+    return config, expected
+
+
+def test_two_jobs_give_the_scores_of_one(project, shared_out):
+    config, expected = shared_out
+
+    assert_frame_equal(scores(run(config, jobs=2)), expected, check_exact=True)
+    workers = {fit[0]: int(fit[4]) for fit in project.fits()}
+    assert str(os.getpid()) not in workers and sum(workers.values()) <= os.cpu_count()
+
+
+def test_two_jobs_from_the_command_line_give_the_scores_of_one(project, shared_out):
+    config, expected = shared_out
+
+    subprocess.run([*COMMAND, project.write("c.yaml", json.dumps(config)), "--out", project.out, "-j2"], check=True)
+
+    written = pd.read_csv(project.out / "results.csv")
+    assert_frame_equal(scores(written), expected, check_dtype=False, rtol=1e-14, atol=0)
+    assert sum({fit[0]: int(fit[4]) for fit in project.fits()}.values()) <= os.cpu_count()
+
+
+@posix_only
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
+def test_workers_do_not_outlive_their_run(project, stop):
+    config = project.write("c.yaml", json.dumps(experiment(project.logged(waits_from=1))))
+    with started(*COMMAND, config, "--out", project.out, "-j2", stderr=subprocess.PIPE, **CTRL_C) as process:
+        wait_for(lambda: process.poll() is not None or project.fits())
+        process.send_signal(getattr(signal, stop))
+
+        _, said = process.communicate(timeout=60)  # the pipe closes once every worker has ended
+
+    assert project.fits() and b"Traceback" not in said
+
+
+@posix_only
+def test_a_scheduler_that_loses_a_worker_gives_the_same_scores(project, shared_out, tmp_path_factory):
+    pytest.importorskip("distributed")
+    from concurrent.futures import ThreadPoolExecutor
+
+    config, expected = shared_out
+    project.log.with_suffix(".go").unlink()
+    elsewhere = tmp_path_factory.mktemp("cluster")
+    contact = elsewhere / "scheduler.json"
+    local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", contact
+    dask = sys.executable, "-m", "dask"
+    with ThreadPoolExecutor(1) as background, ExitStack() as cluster:
+        cluster.enter_context(started(*dask, "scheduler", "--port", 0, *local, cwd=elsewhere))
+        worker = (*dask, "worker", "--no-nanny", "--nthreads", 1, "--local-directory", elsewhere, *local)
+        workers = {p.pid: p for p in (cluster.enter_context(started(*worker, cwd=elsewhere)) for _ in range(2))}
+        wait_for(lambda: contact.exists() and contact.read_text().endswith("}"))
+        running = background.submit(run, config, scheduler=json.loads(contact.read_text())["address"])
+        wait_for(lambda: running.done() or len(project.fits()) >= 8)
+
+        for name in ("variants.py", "baselines.py"):  # the code travels with the jobs
+            (project.folder / name).unlink()
+        workers[int(project.fits()[7][0])].kill()  # it is in the middle of a fit
+        project.let_go()
+
+        assert_frame_equal(scores(running.result(120)), expected, check_exact=True)
+    assert len(project.fits()) > 3 * (2 * 3 + 1)  # the lost fit was done again
