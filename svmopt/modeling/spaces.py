@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from svmopt.arrays import Array, Expression, Matrix
 from svmopt.errors import FormulationError, InputError
 from svmopt.kernels import Gram, Kernel, Linear, Precomputed, factorise, make_kernel
+from svmopt.kernels.functions import Laplacian, Rbf
 from svmopt.modeling.functions import Expansion, Fitted, Function
 from svmopt.modeling.neighbours import nearest
 from svmopt.modeling.points import Points, PointTable, as_matrix
@@ -133,6 +134,16 @@ class Space:
     def factor(self, points: Any) -> Matrix:
         """F with F F' = gram(points). For the linear kernel it is the points themselves."""
         return self.operator(self.table.adopt(points)).features()
+
+    def reach(self, radius: Array) -> Array | None:
+        """How far phi(x) can move when x moves by `radius`, or None where no bound holds for every x."""
+        space = self.exact  # a projection only shortens
+        if space.basis is not None or not isinstance(space.kernel, Linear | Rbf | Laplacian):
+            return None
+        if isinstance(space.kernel, Linear):
+            return radius
+        spread = radius**2 if isinstance(space.kernel, Rbf) else np.sqrt(space.dimension) * radius
+        return np.asarray(np.sqrt(-2 * np.expm1(-space.kernel.gamma * spread)))
 
     def neighbours(self, points: Any, count: int) -> Array:
         """For each point, the places of its `count` nearest among the others, by the kernel's own distance."""
