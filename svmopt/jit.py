@@ -22,7 +22,8 @@ def vectorised(function: F) -> F:
 
 
 def _reinterpret(_: Any, value: Any) -> Any:
-    pairs = {types.int32: types.float32, types.int64: types.float64, types.float64: types.int64}
+    pairs = {types.int32: types.float32, types.int64: types.float64}
+    pairs |= {real: whole for whole, real in pairs.items()}
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))

@@ -13,6 +13,11 @@ def set_memory_limit(gigabytes: float) -> None:
     _limit_bytes = gigabytes * 1e9
 
 
+def memory_limit() -> float:
+    """The limit, in gigabytes."""
+    return _limit_bytes / 1e9
+
+
 def fits_in_memory(size_bytes: float) -> bool:
     return size_bytes <= _limit_bytes
 

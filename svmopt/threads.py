@@ -27,7 +27,10 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 
 class _SerialBlas:
-    """Holds BLAS to one thread while ours run. The setting is global, so concurrent fits share one hold."""
+    """Holds BLAS to one thread during a solve: its idle threads spin, and would take the cores from ours.
+
+    The setting is global, so concurrent fits share one hold.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -45,13 +48,27 @@ class _SerialBlas:
                     library.set_num_threads(1)
             self._holders += 1
         try:
-            yield min(self._allowed, default=os.cpu_count() or 1)
+            yield min(self._allowed or [os.cpu_count() or 1])
         finally:
             with self._lock:
                 self._holders -= 1
                 if self._holders == 0:
                     for library, count in zip(libraries, self._allowed, strict=True):
                         library.set_num_threads(count)
+
+    @contextmanager
+    def lifted(self, worthwhile: bool = True) -> Iterator[None]:
+        """Give BLAS its threads back for one large factorisation, unless another fit is running."""
+        libraries = _blas().lib_controllers
+        with self._lock:
+            lifting = worthwhile and self._holders == 1
+            for library, count in zip(libraries, self._allowed if lifting else [], strict=False):
+                library.set_num_threads(count)
+        try:
+            yield
+        finally:
+            for library in libraries if lifting else []:
+                library.set_num_threads(1)
 
 
 serial_blas = _SerialBlas()

@@ -3,7 +3,7 @@
 import sys
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +12,7 @@ import cvxpy as cp
 from sklearn.exceptions import ConvergenceWarning
 
 from svmopt import progress
+from svmopt.compiler import starts
 from svmopt.compiler.canonical import canonicalise
 from svmopt.compiler.repair import Structure
 from svmopt.compiler.reporting import COLLAPSED, report
@@ -25,6 +26,7 @@ from svmopt.modeling.functions import Function
 from svmopt.modeling.programs import Outcome, Program, Solution, Stages
 from svmopt.modeling.rules import Rule
 from svmopt.modeling.tracing import Call, bind
+from svmopt.threads import serial_blas
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def run(call: Call, settings: Settings) -> Solved:
     final = solutions if step.programs is None else step.programs
     for solution in final:
         solution.assign()
-    diagnostics = combine([solution.diagnostics for solution in final], [s.diagnostics for s in solutions])
+    diagnostics = combine([solution.diagnostics for solution in final], _records(solutions, final))
     if step.objective is not None:
         diagnostics = replace(diagnostics, objective=float(step.objective))
     if not step.optimal:
@@ -77,9 +79,11 @@ def run(call: Call, settings: Settings) -> Solved:
 def solve(program: Program, settings: Settings, written: Program | None = None) -> Solution:
     """Solve one program; from its written dual, if one is given."""
     start = time.perf_counter()
-    structure = Structure(canonicalise(program))
-    found = search(structure, settings) if written is None else search_from_dual(structure, written, settings)
-    solution = report(structure, found, settings, time.perf_counter() - start)
+    with serial_blas():
+        structure = Structure(canonicalise(program))
+        starts.record(structure)
+        found = search(structure, settings) if written is None else search_from_dual(structure, written, settings)
+        solution = report(structure, found, settings, time.perf_counter() - start)
     if not solution.diagnostics.certified:
         cause = f"max_time={settings.clock.limit:g} s ran out" if settings.clock.expired else "Every solver stopped"
         warnings.warn(
@@ -99,6 +103,15 @@ def solve_problem(
     """Run a formulation that is not an estimator. If it takes a space, `data` holds X."""
     others = {name: value for name, value in data.items() if name != "X" or not definition.has_space}
     return run(bind(definition, data.get("X"), None, others, params), settings)
+
+
+def _records(solutions: list[Solution], final: Sequence[Solution]) -> list[Diagnostics]:
+    """A search may solve thousands of programs. Past the first 50, those not in the model keep only their scalars."""
+    whole = {*solutions[:50], *final}
+    return [
+        s.diagnostics if s in whole else replace(s.diagnostics, multipliers={}, variables={}, point_columns=[])
+        for s in solutions
+    ]
 
 
 def _next(stages: Stages, solutions: list[Solution]) -> Any:

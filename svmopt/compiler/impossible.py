@@ -1,8 +1,16 @@
 """Turn a solver's claim that a problem is infeasible or unbounded into an error in the author's terms."""
 
-from svmopt.compiler.canonical import Canonical
+import numpy as np
+import scipy.optimize
+
+from svmopt.arrays import Array
+from svmopt.compiler.canonical import Canonical, FunctionColumns
 from svmopt.compiler.routes import Impossible
-from svmopt.errors import InfeasibleError, SvmoptError, UnboundedError
+from svmopt.errors import InfeasibleError, Overlap, SvmoptError, UnboundedError
+from svmopt.kernels import dense
+from svmopt.modeling.views import View
+
+_MOST_SHOWN = 5  # terms of a combination, or coordinates, in a message
 
 
 def explain(canonical: Canonical, claim: Impossible) -> SvmoptError:
@@ -15,10 +23,14 @@ def explain(canonical: Canonical, claim: Impossible) -> SvmoptError:
             if evidence is not None and abs(evidence[rows.rows]).max(initial=0.0) > floor
         }
         names = list(proof or canonical.constraints)
+        rows = np.arange(canonical.program.A.shape[0]) if evidence is None else np.flatnonzero(abs(evidence) > floor)
+        overlap = next(filter(None, (_overlap(canonical, f, rows) for f in canonical.functions)), None)
         return InfeasibleError(
             f"The problem is infeasible: no solution satisfies {_constraints(names)}{' together' * (len(names) > 1)}. "
+            + (_in_words(overlap) if overlap else "")
             + (advice or "If a margin is hard, the classes cannot be separated: add slack variables, with a cost."),
             dict(proof),
+            overlap,
         )
     moving = [
         columns.variable
@@ -42,3 +54,75 @@ def explain(canonical: Canonical, claim: Impossible) -> SvmoptError:
 
 def _constraints(names: list[str]) -> str:
     return f"the constraint{'s' * (len(names) > 1)} {', '.join(map(repr, names[:12]))}"
+
+
+def _overlap(canonical: Canonical, f: FunctionColumns, rows: Array) -> Overlap | None:
+    """If these rows ask f to separate two sets of points, a point in both sets' hulls.
+
+    The solver's ray is such a pair of combinations, but spread over every point that could serve, and only as
+    accurate as the solver. Non-negative least squares finds an exact pair with few points.
+    """
+    sides = _separated(canonical, f, rows)
+    if sides is None:
+        return None
+    high, low = sides
+    places, is_high = np.concatenate(sides), np.arange(len(high) + len(low)) < len(high)
+    features = dense(f.gram.features(places))
+    features = features - features.mean(axis=0)
+    # Linear features may be in any units. A kernel's factor has columns of mere rounding, which must stay small.
+    features /= np.maximum(abs(features).max(axis=0 if f.function.space.is_linear else None, initial=0.0), 1e-300)
+    system = np.vstack([features.T * np.where(is_high, 1, -1), is_high, ~is_high])
+    try:
+        weights, distance = scipy.optimize.nnls(system, np.r_[np.zeros(len(system) - 2), 1, 1])
+    except RuntimeError:
+        return None
+    if distance > 1e-6:
+        return None
+    ids, used = f.points.ids[places], weights > 1e-12
+    positive, negative = (
+        dict(zip(ids[side].tolist(), (weights[side] / weights[side].sum()).tolist(), strict=True))
+        for side in (used & is_high, used & ~is_high)
+    )
+    if not f.function.space.is_linear or f.function.space.view != View() or f.function.space.basis is not None:
+        return Overlap(positive, negative, None)
+    point = np.array(list(positive.values())) @ f.points.table.matrix[list(positive)]
+    return Overlap(positive, negative, tuple(point.tolist()))
+
+
+def _separated(canonical: Canonical, f: FunctionColumns, rows: Array) -> tuple[Array, Array] | None:
+    """The points that the rows hold above some level and those held below it, if that is all that they say."""
+    program = canonical.program
+    if not len(rows) or rows.min() < program.cones.zero or rows.max() >= program.cones.polyhedral:
+        return None
+    A, start = program.A[rows], f.values.start
+    own = (A.indices >= start) & (A.indices < start + len(f.points))
+    row = np.repeat(np.arange(len(rows)), np.diff(A.indptr))
+    if not np.array_equal(row[own], np.arange(len(rows))) or np.ptp(np.diff(A.indptr)):
+        return None
+    # Row i now reads slope_i (f(x_i) + rest_i) <= b_i. The rest, such as the intercept, must be the same in each.
+    slopes, places = A.data[own], A.indices[own] - start
+    columns, rest = A.indices[~own].reshape(len(rows), -1), (A.data / slopes[row])[~own].reshape(len(rows), -1)
+    if (columns != columns[0]).any() or not np.allclose(rest, rest[0], rtol=1e-12, atol=0):
+        return None
+    levels, high = program.b[rows] / slopes, slopes < 0
+    if high.all() or not high.any() or levels[high].min() <= levels[~high].max():
+        return None
+    return (places[high], places[~high]) if f.points.ids[places].max() < f.points.table.training_rows else None
+
+
+def _in_words(overlap: Overlap) -> str:
+    def combination(weights: dict[int, float], form: str) -> str:
+        terms = sorted(weights.items(), key=lambda term: -round(term[1], 9))
+        shown = [f"{weight:.3g} " * (len(terms) > 1) + form.format(row) for row, weight in terms[:_MOST_SHOWN]]
+        return " + ".join(shown) + f" + {len(terms) - _MOST_SHOWN} more" * (len(terms) > _MOST_SHOWN)
+
+    if overlap.point is None:
+        subject, form = "In the kernel's feature space, to within rounding, one point", "phi(X[{}])"
+    else:
+        largest = max(map(abs, overlap.point))
+        shown = [f"{x if abs(x) > 1e-14 * largest else 0:.6g}" for x in overlap.point[:_MOST_SHOWN]]
+        subject, form = f"The point ({', '.join(shown)}{', ...' * (len(overlap.point) > _MOST_SHOWN)})", "X[{}]"
+    return (
+        f"{subject} lies in the convex hulls of both sides: it is {combination(overlap.positive, form)} on the positive "
+        f"side, and {combination(overlap.negative, form)} on the negative (see this error's `overlap`). "
+    )

@@ -93,7 +93,8 @@ class Structure:
             costs, u = self.canonical.program.c[losses.shared], losses.forms @ x
             for step, speed in self._lines if search else []:
                 low, high = best_interval(losses, u, speed, costs @ step)
-                if np.count_nonzero(step) == 1 and high - low > 1e-7 * abs(u).max(initial=0.0):
+                # Two free points a hair apart, as at any inexact w, leave a flat stretch that means nothing.
+                if np.count_nonzero(step) == 1 and high - low > 1e-4 * abs(u).mean():
                     column = int(losses.shared[step.argmax()])
                     ranges[column] = (x[column] + low * step.max(), x[column] + high * step.max())
                 x[losses.shared] += middle((low, high)) * step

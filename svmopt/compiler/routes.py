@@ -60,7 +60,7 @@ def routes(structure: Structure, settings: Settings) -> Iterator[Route]:
     if settings.solver == "auto" and settings.side != "primal" and structure.box is not None:
         if (given := starts.given_answer(structure.box)) is not None and structure.losses is not None:
             proposal = proposal_from(given, structure.box, structure.losses)
-            yield Route("given start", "the caller proposed this point", lambda: iter([proposal]))
+            yield Route("path", "a point on the solution path", lambda: iter([proposal]))
         for name, reason, solve in _box_solvers(structure.box):
             yield Route(name, reason, partial(_from_box, structure, solve, settings))
     lifted = cache(partial(lift, structure.canonical))

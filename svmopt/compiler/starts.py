@@ -7,10 +7,12 @@ from contextvars import ContextVar
 import numpy as np
 
 from svmopt.arrays import Array
+from svmopt.compiler.repair import Structure
 from svmopt.solvers.box import Answer, BoxQP
 
 _remembered: ContextVar[dict[bytes, Answer] | None] = ContextVar("remembered", default=None)
-_given: ContextVar[Array | None] = ContextVar("given", default=None)
+_given: ContextVar[list[Array] | None] = ContextVar("given", default=None)
+_recorded: ContextVar[list[Structure] | None] = ContextVar("recorded", default=None)
 _MOST_REMEMBERED = 1024
 
 
@@ -25,9 +27,25 @@ def warm_starts() -> Iterator[None]:
 
 
 @contextmanager
-def starting_from(a: Array) -> Iterator[None]:
-    """Inside the block, `a` is the first proposal for a box QP of its size. It is judged like any other."""
-    token = _given.set(a)
+def recording() -> Iterator[list[Structure]]:
+    """Collect the structure of each program that is solved inside the block."""
+    seen: list[Structure] = []
+    token = _recorded.set(seen)
+    try:
+        yield seen
+    finally:
+        _recorded.reset(token)
+
+
+def record(structure: Structure) -> None:
+    if (seen := _recorded.get()) is not None:
+        seen.append(structure)
+
+
+@contextmanager
+def starting_from(*vectors: Array) -> Iterator[None]:
+    """Each box QP solved inside the block gets the next vector as its first proposal, judged like any other."""
+    token = _given.set(list(vectors))
     try:
         yield
     finally:
@@ -35,10 +53,12 @@ def starting_from(a: Array) -> Iterator[None]:
 
 
 def given_answer(qp: BoxQP) -> Answer | None:
-    a = _given.get()
-    if a is None or len(a) != qp.size:
+    waiting = _given.get()
+    if not waiting or len(a := waiting.pop(0)) != qp.size:
         return None
-    return Answer(np.clip(a, qp.lower, qp.upper), np.zeros(len(qp.E)))
+    a = np.clip(a, qp.lower, qp.upper)
+    free = (a > qp.lower) & (a < qp.upper)
+    return Answer(a, np.linalg.lstsq(qp.E[:, free].T, qp.gradient(a)[free])[0])
 
 
 def recall(qp: BoxQP) -> Answer | None:

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from svmopt.arrays import Array, Matrix
 from svmopt.errors import InputError, unknown_name
 from svmopt.kernels import loops
+from svmopt.kernels.cache import CachedRows
 from svmopt.kernels.gram import FeatureGram, Gram, dense, require_room_for_matrix
 from svmopt.kernels.tiles import Operand, Pairing, Tiles
 from svmopt.storage import storable
@@ -31,6 +32,10 @@ class Kernel:
         """What must be kept of these training points to evaluate the kernel against them."""
         return points
 
+    def reach(self, radius: Array, features: int) -> Array | None:
+        """The largest |phi(x) - phi(z)| when |x - z| is at most `radius`, if it is known."""
+        return None
+
     def matrix(self, points: Matrix, centres: Matrix) -> Array:
         require_room_for_matrix(points.shape[0], centres.shape[0])
         return self.pair(points, centres).matrix(np.arange(points.shape[0]), np.arange(centres.shape[0]))
@@ -45,7 +50,10 @@ class Kernel:
         diagonal = self.diagonal(points, rows)
         if not np.isfinite(diagonal**2).all():
             raise InputError(f"The kernel overflows on these data: k(x, x) reaches {diagonal.max():g}. Scale X.")
-        return Gram(self.pair(points, points), diagonal)
+        pairing = self.pair(points, points)
+        if isinstance(pairing, Tiles) and len(rows) > 700 and pairing.features >= (32 if sp.issparse(points) else 48):
+            pairing = CachedRows(pairing, len(diagonal))
+        return Gram(pairing, diagonal)
 
 
 class _Unproven(Kernel):
@@ -66,6 +74,9 @@ class Linear(Kernel):
 
     def diagonal(self, points: Matrix, rows: Array | None = None) -> Array:
         return _squared_lengths(points)
+
+    def reach(self, radius: Array, features: int) -> Array | None:
+        return radius
 
     def gram(self, points: Matrix, rows: Array) -> Gram:
         return FeatureGram(self.pair(points, points), self.diagonal(points), points)
@@ -96,6 +107,9 @@ class Rbf(Kernel):
     def diagonal(self, points: Matrix, rows: Array | None = None) -> Array:
         return np.ones(points.shape[0])
 
+    def reach(self, radius: Array, features: int) -> Array | None:
+        return np.asarray(np.sqrt(-2 * np.expm1(-self.gamma * radius**2)))
+
 
 @storable("laplacian kernel")
 @dataclass(frozen=True)
@@ -107,6 +121,9 @@ class Laplacian(Kernel):
 
     def diagonal(self, points: Matrix, rows: Array | None = None) -> Array:
         return np.ones(points.shape[0])
+
+    def reach(self, radius: Array, features: int) -> Array | None:
+        return np.asarray(np.sqrt(-2 * np.expm1(-self.gamma * np.sqrt(features) * radius)))
 
 
 @storable("polynomial kernel")

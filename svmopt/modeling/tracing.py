@@ -66,7 +66,9 @@ def bind(
     With `symbolic`, real hyperparameters arrive as named symbols.
     """
     values = definition.values(params, symbolic)
-    space = _space(definition, as_matrix(X, "X"), definition.options | dict(params)) if definition.has_space else None
+    if definition.has_space and definition.task != "structured":  # structured inputs may be any objects
+        X = as_matrix(X, "X")
+    space = _space(definition, X, definition.options | dict(params)) if definition.has_space else None
     for name in data.keys() - definition.data.keys():
         if name == "sample_weight":
             raise InputError(f"{definition.name} takes no sample_weight: its formulation does not name one.")

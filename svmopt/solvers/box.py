@@ -135,7 +135,7 @@ class BoxQP:
 
     def reduced(self, a: Array, gradient: Array, shifts: Array) -> Array:
         """The reduced gradient; within a group, measured from its least."""
-        reduced = gradient - np.dot(shifts, self.E)
+        reduced = _less_shifts(gradient, shifts, self.E)
         if self.has_groups:
             _level_groups(reduced, self.group)
         return reduced
@@ -285,6 +285,16 @@ def _add_congruence(Q: Array, K: Array, data: Array, indices: Array, starts: Arr
             target[owners[p]] += data[p] * mixed[places[p]]
 
 
+@vectorised
+def _less_shifts(gradient: Array, shifts: Array, E: Array) -> Array:
+    reduced = gradient.copy()
+    for row in range(len(shifts)):
+        shift, entries = shifts[row], E[row]
+        for i in range(len(reduced)):
+            reduced[i] -= shift * entries[i]
+    return reduced
+
+
 @compiled
 def _level_groups(reduced: Array, group: Array) -> None:
     start = 0
@@ -299,17 +309,16 @@ def _level_groups(reduced: Array, group: Array) -> None:
             start = stop
 
 
-@compiled
+@vectorised
 def _gap(a: Array, reduced: Array, D: Array, lower: Array, upper: Array, typical: float) -> float:
     """What each variable would gain by moving alone. Where nothing limits it, it is taken to move a typical way."""
     total = 0.0
     for i in range(len(a)):
         pull = abs(reduced[i])
-        room = a[i] - lower[i] if reduced[i] > 0 else upper[i] - a[i]
-        if D[i] > 0:
-            room = min(room, pull / D[i])
-        elif room == np.inf:
-            room = typical
+        below, above, stop = a[i] - lower[i], upper[i] - a[i], pull / D[i]
+        room = below if reduced[i] > 0 else above
+        room = stop if stop < room else room
+        room = typical if room == np.inf else room
         total += room * (pull - D[i] * room / 2)
     return total
 

@@ -12,14 +12,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from svmopt.arrays import Array
-from svmopt.jit import compiled
+from svmopt.jit import compiled, reinterpret, vectorised
 from svmopt.solvers.box import Answer, BoxQP, Stuck
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.finishing import finish
 from svmopt.solvers.interior import interior_point
 from svmopt.solvers.pairs import minimise_block
 from svmopt.solvers.systems import factor_flops, system_for
-from svmopt.threads import serial_blas
 
 BLOCK = 512
 WHOLE = 640  # up to this size, the problem is one block
@@ -109,11 +108,8 @@ def _stage(whole: BoxQP, state: _State, gradient: Array, dual: float, target: fl
             stiffness = np.array([0.0, state.stiffness])
         moved, local = a[work], gradient[work] - np.dot(state.shifts, block.E)
         dual -= state.shifts @ missed
-        with serial_blas():
-            steps = minimise_block(
-                Q, block.E, block.group, block.lower, block.upper, moved, local, state.shifts, missed, stiffness,
-                violation * (0.1 if not is_whole else 0.03), 10 * len(work),
-            )  # fmt: skip
+        box, enough = (block.E, block.group, block.lower, block.upper), violation * (0.03 if is_whole else 0.1)
+        steps = minimise_block(Q, *box, moved, local, state.shifts, missed, stiffness, enough, 10 * len(work))
         change, local = moved - a[work], local + np.dot(state.shifts, block.E)
         gain = -(change @ (gradient[work] + local)) / 2
         dual += gain + state.shifts @ missed
@@ -208,15 +204,15 @@ def _replace_least(scores: Array, members: Array, score: float, member: int) -> 
     scores[at], members[at] = score, member
 
 
-@compiled
+@vectorised
 def _violation(a: Array, reduced: Array, lower: Array, upper: Array) -> tuple[float, float]:
     """The strongest pull on a variable that can follow it, and the mean pull."""
-    worst, total = 0.0, 0.0
+    worst, total = 0, 0.0
     for i in range(len(a)):
         total += abs(reduced[i])
-        if a[i] > lower[i] if reduced[i] > 0 else a[i] < upper[i]:
-            worst = max(worst, abs(reduced[i]))
-    return worst, total / max(len(a), 1)
+        follows = ((a[i] > lower[i]) & (reduced[i] > 0)) | ((a[i] < upper[i]) & (reduced[i] < 0))
+        worst = max(worst, reinterpret(abs(reduced[i]) * follows))  # as integers, whose maximum vectorises
+    return reinterpret(worst), total / max(len(a), 1)
 
 
 def _solve_directly(

@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from svmopt.arrays import Array, Matrix
 from svmopt.kernels import dense
 from svmopt.solvers.box import BoxQP, Stuck, within_groups
+from svmopt.threads import serial_blas
 
 # (pull, missing, drift) -> steps in a, in the shifts and in the weights
 Solve = Callable[[Array, Array, Array], tuple[Array, Array, Array]]
@@ -62,7 +63,8 @@ def cholesky(matrix: Array) -> Callable[[Array], Array]:
     diagonal = matrix.diagonal().copy()
     for ridge in (1e-15, 1e-12, 1e-9, 1e-6):
         matrix.flat[:: len(matrix) + 1] = np.where(diagonal > 0, diagonal * (1 + ridge), 1.0)
-        factor, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=True, clean=False)
+        with serial_blas.lifted(len(matrix) > 1200):
+            factor, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=True, clean=False)
         if not failed and np.isfinite(factor.diagonal()).all():
             return lambda right: np.asarray(scipy.linalg.lapack.dpotrs(factor, right, lower=True)[0])
     raise Stuck("a Newton system could not be factored")
