@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 from sklearn.cluster import MiniBatchKMeans
+from threadpoolctl import threadpool_limits
 
 from svmopt import (
     Array,
@@ -89,12 +90,14 @@ def clustered_pairs(X: Points, y: Labels, n_clusters: int | None, seed: int) -> 
     pairs = pair_matrix(y)
     # np.unique also sorts, so the clusters do not depend on the order of the rows.
     differences, cluster, repeats = np.unique(dense(pairs @ X.array), axis=0, return_inverse=True, return_counts=True)
-    if (count := n_clusters or len(y)) < len(differences):
+    cluster, count = cluster.ravel(), min(n_clusters or len(y), len(differences))
+    if count < len(differences):
         means = MiniBatchKMeans(count, batch_size=max(1024, 2 * count), n_init=1, random_state=seed)
-        cluster = np.unique(means.fit_predict(differences, sample_weight=repeats), return_inverse=True)[1][cluster]
-    cluster = cluster.ravel()
-    sizes = np.bincount(cluster)
-    return sp.csr_array((1 / sizes[cluster], (cluster, np.arange(len(cluster))))) @ pairs, sizes
+        with threadpool_limits(1):  # on batches this small, threads mostly wait for each other
+            cluster = means.fit_predict(differences, sample_weight=repeats)[cluster]
+    sizes = np.bincount(cluster, minlength=count)
+    averaging = sp.csr_array((1 / sizes[cluster], (cluster, np.arange(len(cluster)))), shape=(count, len(cluster)))
+    return averaging @ pairs, sizes
 
 
 @classifier(

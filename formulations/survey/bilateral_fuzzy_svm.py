@@ -19,9 +19,9 @@ def bilateral_fuzzy_svm(
     space: Space,
     X: Points,
     y: Labels,
-    membership: PerRow = 1.0,
+    membership: PerRow = 1.0,  # type: ignore[assignment]
     *,
-    C: Positive = 1.0,  # type: ignore[assignment]
+    C: Positive = 1.0,
 ) -> Program:
     """Count each point in both classes: in its own with weight `membership`, and in the other with the rest.
 

@@ -18,6 +18,7 @@ from svmopt import (
     Stages,
     classifier,
     dense,
+    number,
     problem,
     require,
 )
@@ -34,7 +35,8 @@ STANDING = (
 
 def implications(w: Expression, b: Expression, sets: list[Polyhedron]) -> tuple[Expression, dict[str, Any]]:
     """By LP duality, label (w.x + b) >= 1 wherever Q x <= d if some u >= 0 makes both slacks vanish."""
-    violation, constraints = 0, {}
+    violation: Expression = 0
+    constraints: dict[str, Any] = {}
     for k, (Q, d, label) in enumerate(sets):
         u, zeta, eta = (
             cp.Variable(len(d), name=f"u_{k}"),
@@ -48,6 +50,24 @@ def implications(w: Expression, b: Expression, sets: list[Polyhedron]) -> tuple[
             f"signs_{k}": [u >= 0, eta >= 0],
         }
     return violation, constraints
+
+
+def plane_loss(
+    w: Expression, b: Expression, X: Any, y: Labels, sets: list[Polyhedron], C: float, C_k: float
+) -> tuple[Expression, dict[str, Any]]:
+    violation, constraints = implications(w, b, sets)
+    shortfall = cp.sum(cp.pos(1 - cp.multiply(y, X @ w + b))) if len(y) else 0
+    return C * shortfall + C_k * violation, constraints
+
+
+def central_intercept(w: Any, X: Any, y: Labels, sets: list[Polyhedron], C: float, C_k: float) -> Stages:
+    """The midpoint of the best intercepts for the weights w. A slight tilt each way finds the two ends."""
+    b, ends, unit = cp.Variable(name="b"), [], min(number(C), number(C_k))
+    loss, constraints = plane_loss(w, b, X, y, sets, C, C_k)
+    for name, tilt in [("lowest intercept", 1e-5), ("highest intercept", -1e-5)]:
+        solution = yield Program(name=name, minimize=1 + loss / unit + tilt * b, subject_to=constraints)
+        ends.append(solution[b])
+    return float(np.mean(ends))
 
 
 def knowledge_dual(X: Any, y: Labels, sets: list[Polyhedron], C: float, C_k: float) -> Program:
@@ -82,11 +102,14 @@ def knowledge_svm(
     f = space.function()
     xi, margins = hinge(cp.multiply(y, f(X)))
     violation, constraints = implications(f.weights, f.intercept, sets)
-    solution = yield Program(
-        minimize=f.squared_norm / 2 + C * cp.sum(xi) + C_k * violation, subject_to=margins | constraints
-    )
+    loss = C * cp.sum(xi) + C_k * violation
+    solution = yield Program(minimize=f.squared_norm / 2 + loss, subject_to=margins | constraints)
     yield from nonempty(sets)
-    return Outcome(f, programs=[solution])
+    fitted, share = solution[f], solution.multipliers["margin"] / number(C)
+    if sets and not ((share > 1e-3) & (share < 1 - 1e-3)).any():  # a free multiplier would pin the intercept
+        b = yield from central_intercept(fitted.weights, X.array, y, sets, C, C_k)
+        fitted = replace(fitted, intercept=b)
+    return Outcome(fitted, programs=[solution])
 
 
 @knowledge_svm.dual
@@ -104,11 +127,11 @@ def knowledge_plane(
     """
     X, y, sets = _instance(knowledge, points, labels)
     w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
-    violation, constraints = implications(w, b, sets)
-    loss = cp.sum(cp.pos(1 - cp.multiply(y, X @ w + b))) if len(y) else 0
-    solution = yield Program(minimize=cp.sum_squares(w) / 2 + C * loss + C_k * violation, subject_to=constraints)
+    loss, constraints = plane_loss(w, b, X, y, sets, C, C_k)
+    solution = yield Program(minimize=cp.sum_squares(w) / 2 + loss, subject_to=constraints)
     yield from nonempty(sets)
-    return Outcome(programs=[solution], attributes={"coef": w, "intercept": b})
+    intercept = yield from central_intercept(solution[w], X, y, sets, C, C_k)
+    return Outcome(programs=[solution], attributes={"coef": w, "intercept": intercept})
 
 
 @knowledge_plane.dual

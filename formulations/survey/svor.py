@@ -79,7 +79,7 @@ def svor(
     "explicit" constrains the order; a tie then hides a rank. With "implicit" every point meets every threshold.
     """
     f, b = yield from ordinal_machine(space, X, y, C, ordering)
-    if ordering == "none" and (np.diff(b) < 0).any():
+    if ordering == "none" and (np.diff(b) < -1e-3).any():  # a tie comes with rounding of either sign
         warnings.warn(
             f"The thresholds {b.round(3).tolist()} are out of order, so some rank is never predicted. "
             "Use ordering='explicit' or 'implicit'.",

@@ -1,0 +1,59 @@
+"""The robust support vector machine."""
+
+from typing import Literal
+
+import cvxpy as cp
+
+from svmopt import Array, InputError, Labels, PerRow, Points, Positive, Program, Space, classifier, require
+
+from ..blocks import balanced_box, hinge
+
+
+@classifier(
+    source="Goldfarb and Iyengar (2003); Yang (2007)",
+    equations=range(66, 85),
+    cone="SOCP",
+    standing="Reconstructed from the survey's prose, in which (74) and (75) survive. The survey's t, u and v only "
+    "spell |w| and |w|^2 as cones, which the compiler does here.",
+)
+def robust_svm(
+    space: Space,
+    X: Points,
+    y: Labels,
+    radius: PerRow = 0.1,  # type: ignore[assignment]
+    *,
+    C: Positive = 1.0,
+    radius_in: Literal["inputs", "features"] = "inputs",
+) -> Program:
+    """Each point may lie anywhere within its `radius`, and pays for the worst place in that ball.
+
+    The radius is one number, or one for each row. With a Gaussian or Laplacian kernel, the ball is replaced by one in
+    feature space that holds its image. Other kernels need radius_in="features". Large radii give w = 0.
+    """
+    r = _feature_radius(space, radius, radius_in)
+    f = space.function()
+    xi, margins = hinge(cp.multiply(y, f(X)) - r * f.norm)
+    return Program(minimize=f.squared_norm / 2 + C * cp.sum(xi), subject_to=margins, predict=f)
+
+
+@robust_svm.dual
+def robust_svm_dual(space: Space, X: Points, y: Labels, radius: PerRow, *, C: float, radius_in: str) -> Program:
+    r = _feature_radius(space, radius, radius_in)
+    alpha, box = balanced_box(y, C)
+    z = space.expansion(X, cp.multiply(y, alpha))  # w lies along z, and is shorter by r.alpha
+    return Program(maximize=cp.sum(alpha) - cp.square(cp.pos(z.norm - r @ alpha)) / 2, subject_to=box, predict=z)
+
+
+def _feature_radius(space: Space, radius: Array, radius_in: str) -> Array:
+    require(
+        radius.ndim == 1 and radius.dtype.kind in "iuf",
+        f"radius must be one number, or one for each row, but it has shape {radius.shape} and type {radius.dtype}.",
+    )
+    require(radius.min() >= 0, f"radius holds {radius.min():g}. Radii must not be negative.")
+    reach = radius if radius_in == "features" else space.reach(radius)
+    if reach is None:
+        raise InputError(
+            "With this kernel, a radius around x gives no known radius in feature space. Use the linear, rbf or "
+            "laplacian kernel, or give radii in feature space with radius_in='features'."
+        )
+    return reach
