@@ -13,7 +13,6 @@ from .errors import SolverError as SolverError
 from .errors import SvmoptError as SvmoptError
 from .errors import TooLargeError as TooLargeError
 from .errors import UnboundedError as UnboundedError
-from .explain import plots as plots
 from .explain.checking.checks import check as check
 from .explain.derivation.deriving import derive as derive
 from .explain.paths.following import path as path

@@ -13,7 +13,7 @@ import numpy as np
 from svmopt.arrays import Array
 from svmopt.compiler import Settings
 from svmopt.compiler.driver import solve
-from svmopt.errors import InputError
+from svmopt.errors import FormulationError, InputError
 from svmopt.modeling.definitions import Definition
 from svmopt.modeling.examples import example
 from svmopt.modeling.points import Points
@@ -48,6 +48,24 @@ class Trial:
 def real_hyperparameters(definition: Definition, params: Mapping[str, Any]) -> list[str]:
     """Those that are quantities, rather than counts or choices."""
     return [name for name, value in definition.values(params, symbolic=True).items() if isinstance(value, cp.Parameter)]
+
+
+def accepted_trial(
+    definition: Definition,
+    params: Mapping[str, Any],
+    seed: int,
+    rows: int,
+    features: int = 3,
+    vary: Mapping[str, tuple[float, float]] | None = None,
+) -> Trial:
+    """A trial with more rows, if the formulation refuses so few."""
+    for enough in (rows, 3 * rows, 9 * rows):
+        trial = make_trial(definition, params, seed, enough, features, vary)
+        with contextlib.suppress(InputError):
+            with contextlib.suppress(FormulationError):  # more rows would not help, and the caller will meet it
+                next(trial.call(definition).stages(), None)
+            return trial
+    return make_trial(definition, params, seed, rows, features, vary)
 
 
 def make_trial(

@@ -243,6 +243,14 @@ def loop_over_features(space, X, y, *, C: Positive = 1.0):
     return Program(minimize=penalty + C * cp.sum(cp.pos(shortfall(f, X, y))), predict=f)
 
 
+@variant(linear=True, example=lambda rng, X, y: {"walls": [np.eye(X.shape[1])[:2]] * 2})
+def between_walls(space, X, y, walls, *, C: Positive = 1.0):
+    """In the example, the two matrices happen to be equal."""
+    f = space.function()
+    constraints = [walls[0] @ f.weights <= 0.3, walls[1] @ f.weights >= -0.1]
+    return Program(minimize=f.squared_norm + C * cp.sum(cp.pos(shortfall(f, X, y))), subject_to=constraints, predict=f)
+
+
 @variant()
 def uncertain_points(space, X, y, radius: PerRow = 0.1, *, C: Positive = 1.0):
     f = space.function()

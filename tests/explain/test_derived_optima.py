@@ -4,6 +4,7 @@ import inspect
 import shutil
 import subprocess
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from explain.derivation_variants import VARIANTS
@@ -11,10 +12,11 @@ from explain.derivation_variants import VARIANTS
 import svmopt
 from svmopt.explain.derivation.reading import OutOfReachError
 from svmopt.explain.derivation.runtime import Primal
-from svmopt.explain.trials import make_trial, real_hyperparameters, solved
+from svmopt.explain.trials import accepted_trial, real_hyperparameters, solved
 from svmopt.modeling.programs import Program
 
-pytestmark = pytest.mark.filterwarnings("ignore::svmopt.DegenerateWarning")
+# The optima are compared here, so a solve that stops a little short of 1e-7 need not fail by itself.
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 PROMISED = {"srm_svm", "robust_svm", "twin_bounded_svm"}
 LOOPS = {"loop_over_features", "reweighted"}  # their form changes with the data, so it is derived anew
 
@@ -34,7 +36,7 @@ def typeset(tmp_path):
 
 def other_trial(formulation, seed=31, rows=26, features=6, **params):
     vary = dict.fromkeys(set(real_hyperparameters(formulation, params)) - set(params), (1.05, 1.3))
-    return make_trial(formulation, params, seed, rows, features, vary)
+    return accepted_trial(formulation, params, seed, rows, features, vary)
 
 
 def assert_same_optima(formulation, dual, trial):
@@ -136,6 +138,13 @@ def test_the_dual_holds_when_a_weight_is_zero():
     assert_same_optima(formulation, svmopt.derive(formulation).dual, trial)
 
 
+def test_arrays_that_were_equal_in_the_example_need_not_be():
+    formulation = VARIANTS["between_walls"]
+    trial = other_trial(formulation)
+    trial.data["walls"] = list(np.random.default_rng(0).normal(size=(2, 2, trial.X.shape[1])))
+    assert_same_optima(formulation, svmopt.derive(formulation).dual, trial)
+
+
 @pytest.mark.parametrize("name", ["ranks", "worst_rival", "weight_matrix"])
 def test_the_dual_holds_for_more_classes(name):
     formulation = VARIANTS[name]
@@ -159,3 +168,17 @@ def test_a_function_whose_source_cannot_be_read_derives_too():
 
     assert "far'alpha" in derivation.text
     assert_same_optima(formulation, derivation.dual, other_trial(formulation))
+
+
+def test_awkward_names_stay_text(typeset):
+    def awkward(space, points, labels, *, λ=1.0, C_1_star=2.0, lambda_=0.5):
+        f = space.function(name="my plane")
+        alpha, named = cp.Variable(len(labels), name="alpha"), cp.Variable(name='ρ* 50% "of" $x_{1}')  # noqa: RUF001
+        constraints = {'a "b" & \\c^~ #{ 余': alpha >= 1 + named - cp.multiply(labels, f(points)), "_": alpha >= 0}
+        objective = λ * f.squared_norm + C_1_star * cp.sum(alpha) + lambda_ * cp.square(named)
+        return Program(minimize=objective, subject_to=constraints, predict=f)
+
+    formulation = svmopt.Formulation(awkward, "classifier")
+    derivation = svmopt.derive(formulation)
+    assert_same_optima(formulation, derivation.dual, other_trial(formulation))
+    typeset(derivation)

@@ -47,7 +47,6 @@ class Account:
     def __init__(self, duality: Duality, notation: Notation) -> None:
         self.duality, self.notation = duality, notation
         planes = duality.primal.planes
-        notation.linear |= {p.weights.space for p in planes if p.explicit and _is_plain(p.weights.space)}
         self.sections = [Section("Primal", [*self._problem(duality.primal), *map(self._model, planes)])]
         if len(duality.restated.constraints) > len(duality.primal.constraints):
             self.sections.append(
@@ -217,11 +216,6 @@ class Account:
 
     def _sentence(self, subject: Term, words: str) -> Row:
         return Row("", self._write(subject) + self.notation.word(f" {words}"))
-
-
-def _is_plain(space: Leaf) -> bool:
-    """Whether this is the space that the formulation was given."""
-    return bool(space.code == "space" and not space.statements)
 
 
 def glossary(notation: Notation) -> list[tuple[str, str]]:

@@ -127,6 +127,8 @@ def norm(term: Term, order: Term = 2, axis: Term = NONE) -> Term:
 def transpose(matrix: Term) -> Term:
     if len(shape_of(matrix)) < 2:
         return matrix
+    if is_op(matrix, "stack"):
+        return op("stack", matrix.shape[::-1], 1 - matrix.operands[0], *map(transpose, matrix.operands[1:]))
     return matrix.operands[0] if is_op(matrix, "transpose") else op("transpose", shape_of(matrix)[::-1], matrix)
 
 
@@ -227,6 +229,9 @@ def _tidy_op(term: Op, expand: bool) -> Term:
     parts = [full(tidy(part, expand), shape_of(part)) if isinstance(part, sympy.Expr) else part for part in operands]
     if kind in ("square", "abs", "norm") and expand and all(map(is_negated, Add.make_args(parts[0]))):
         parts[0] = -parts[0]
+    number, rest = parts[0].as_coeff_Mul() if parts and isinstance(parts[0], sympy.Expr) else (S.One, None)
+    if kind in ("span", "square", "abs", "norm") and expand and number != 1 and unknowns(rest):
+        return (number**2 if kind == "square" else number) * op(kind, shape, rest, *parts[1:])
     return op(kind, shape, *parts)
 
 
@@ -235,6 +240,13 @@ def _rearranged(term: Op, operand: Term) -> Term:
         return Mul(*operand.shape) if term.kind == "sum" else S.One
     if term.kind == "sum":
         return total(operand.operands[0] if is_op(operand, "put", "reshape", "transpose") else operand)
+    if (
+        term.kind == "take"
+        and is_op(operand, "transpose")
+        and len(key := term.operands[1]) == 1
+        and isinstance(key[0], sympy.Integer)
+    ):
+        return op("take", term.shape, operand.operands[0], sympy.Tuple(between(), key[0]))
     if term.kind == "transpose":
         return transpose(operand)
     if term.kind == "reshape":
@@ -328,7 +340,7 @@ def ordered_terms(term: Term) -> list[Term]:
     """A sum's terms as one writes them: those added before those subtracted, and each kind by first appearance."""
 
     def place(part: Term) -> tuple[Any, ...]:
-        varying = [leaf.dummy_index for leaf in unknowns(part)]
+        varying = [leaf.dummy_index for leaf in reversed(unknowns(part))]
         constant = [leaf.dummy_index for leaf in leaves(part)]
         return is_negated(part), bool(operations(part, "span")), varying, constant, sympy.default_sort_key(part)
 
@@ -338,8 +350,14 @@ def ordered_terms(term: Term) -> list[Term]:
 def ordered_factors(term: Term) -> tuple[list[Term], list[Term]]:
     """A product's numerator and denominator, without its sign: numbers, scalars, known arrays, and unknowns last."""
     number, rest = term.as_coeff_Mul()
+    factors = []
+    for base, exponent in (factor.as_base_exp() for factor in Mul.make_args(rest)):
+        # SymPy turns (1 - t)/2 into 1/2 - t/2.
+        content, base = base.primitive() if base.is_Add and base is not term and exponent.is_Integer else (S.One, base)
+        number *= content**exponent
+        factors.append(base**exponent)
     top, bottom = ([part] for part in abs(number).as_numer_denom())
-    for factor in Mul.make_args(rest):
+    for factor in factors:
         inverted = factor.is_Pow and factor.exp.is_negative
         (bottom if inverted else top).append(1 / factor if inverted else factor)
 

@@ -5,6 +5,7 @@ from sympy import Add, Mul, S
 from svmopt.explain.derivation import algebra
 from svmopt.explain.derivation.algebra import NONE, Leaf, Op, Shape, Term, is_negated, is_op, shape_of, unknowns
 from svmopt.explain.derivation.duality import Duality
+from svmopt.explain.derivation.notation import summands
 from svmopt.explain.derivation.problems import Names, Plane, Relation, expansion_of
 
 _FUNCTIONS = {"entropy": "cp.rel_entr", "square": "cp.square"}
@@ -30,7 +31,10 @@ class ProgramCode:
         variables += [w for w in self.vectors if w in unknowns(*(_outside_spans(term) for term in dual.terms))]
         self.lines = [*(self._declare(leaf.code, leaf.name, leaf.shape) for leaf in variables), *preparation]
 
-        self.arguments = [f"{'maximize' if dual.sense < 0 else 'minimize'}={objective},"]
+        goal, terms = "maximize" if dual.sense < 0 else "minimize", summands(objective, "([", ")]")
+        self.arguments = [f"{goal}={objective},"]
+        if len(objective) > 100:
+            self.arguments = [f"{goal}=(", *(f"    {term.strip()}" for term in terms), "),"]
         if self.constraints:
             self.arguments += ["subject_to={", *(f'    "{k}": {v},' for k, v in self.constraints.items()), "},"]
         if directions:

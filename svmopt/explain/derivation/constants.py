@@ -17,7 +17,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from sympy import Integer
+from sympy import Integer, Rational
 
 from svmopt.explain.derivation import algebra
 from svmopt.explain.derivation.algebra import Leaf, Role, Shape, Term, exact, full
@@ -31,6 +31,7 @@ from svmopt.modeling.spaces import Space
 RESERVED = ("cp", "np", "svmopt", "primal", "solution", "Program", "Points", "scatter", "f", "k", "K", "L", "phi")
 _COMMON = ("y > 0", "y < 0", "X[y > 0]", "X[y < 0]", "X.array", "space.gram(X)", "space.diagonal(X)")
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
+_SIZES = {"len(y)": "n", "len(X)": "n", "X.shape[1]": "d", "len(X[y > 0])": "n_plus", "len(X[y < 0])": "n_minus"}
 _WISHES = {0: ("c",), 1: ("c", "q", "h"), 2: ("M", "P", "G", "H")}
 
 Frames = list[tuple[str, dict[str, Any]]]
@@ -93,14 +94,20 @@ class Constants:
 
     def _numbers(self, values: list[Any], fetch: str) -> Term:
         levels = [uniform(value) for value in values]
-        if None in levels:
+        if None in levels or (np.ndim(values[0]) and self._is_named(values)):
             return self._find("array", values, fetch)
-        level = (
-            exact(levels[0] or 0.0)
-            if len(set(levels)) == 1
-            else self._find("array", levels, fetch and f"np.max({fetch})")
-        )
+        if len(set(levels)) == 1:
+            level = exact(levels[0] or 0.0)
+        else:
+            level = self._find("array", levels, f"np.max({fetch})" if fetch and np.ndim(values[0]) else fetch)
         return level if level is None else full(level, self._shape_of(values, fetch))
+
+    def _is_named(self, values: list[Any]) -> bool:
+        """An array that the author holds in a variable is no literal, though it is uniform on these data."""
+        return self.source is not None and (
+            self._local("array", values) is not None
+            or any(c.text.isidentifier() and _agree("array", values, c.values) for c in self._candidates)
+        )
 
     def _shape_of(self, values: list[Any], code: str) -> Shape:
         lengths = zip(*(np.shape(value) for value in values), strict=True)
@@ -127,29 +134,31 @@ class Constants:
             if _agree(kind, values, candidate.values) and (statements := self._reproduced(kind, candidate)) is not None:
                 arithmetic = self._arithmetic(candidate) if kind == "array" else None
                 return self._leaf(kind, candidate, statements) if arithmetic is None else arithmetic
-        return self._related(kind, values) if kind in ("size", "array") else None
+        return self._offset(values) if kind == "size" else self._multiple(values) if kind == "array" else None
 
-    def _related(self, kind: str, values: list[Any]) -> Term:
-        """A size that is one or two off a known one; a fixed multiple of a known array, or of a scalar's inverse."""
-        for candidate in self._sizes if kind == "size" else [*self._sizes, *self._candidates]:
+    def _offset(self, values: list[int]) -> Term:
+        """A size that is a fixed step from a known one."""
+        for candidate in self._sizes:
+            others = [_as_array(value) for value in candidate.values]
+            steps = {None if other is None else int(value - other) for value, other in zip(values, others, strict=True)}
+            if len(steps) == 1 and (step := steps.pop()) and self._reproduced("size", candidate) is not None:
+                return self._find("size", candidate.values, "") + step
+        return None
+
+    def _multiple(self, values: list[Any]) -> Term:
+        """A fixed multiple of a known array, or of a known scalar's inverse."""
+        for candidate in [*self._sizes, *self._candidates]:
             others = [_as_array(value) for value in candidate.values]
             if any(b is None or np.shape(a) != b.shape or not b.any() for a, b in zip(values, others, strict=True)):
                 continue
-            first, other = _as_array(values[0]), others[0]
-            if kind == "size":
-                step = int(first - other)
-                if _agree(kind, values, [b + step for b in others]) and (
-                    size := self._find(kind, candidate.values, "")
-                ):
-                    return size + step
-                continue
-            for power in (1,) if other.ndim else (1, -1):
-                ratio = exact(round(float((first * other**power).sum() / (other ** (2 * power)).sum()), 12))
-                related = ratio.is_Rational and ratio != power and ratio != 0
-                related = related or (ratio, power) == (-1, -1)
-                if related and _agree(kind, values, [float(ratio) * b**power for b in others]):
-                    if self._reproduced(kind, candidate) is not None:
-                        return ratio * self._numbers(others, "") ** power
+            for power in (1,) if others[0].ndim else (1, -1):
+                base = others[0] ** power
+                ratio = Rational(np.sum(_as_array(values[0]) * base) / np.sum(base**2)).limit_denominator(1000)
+                related = (ratio, power) != (1, 1) and _agree(
+                    "array", values, [float(ratio) * b**power for b in others]
+                )
+                if related and self._reproduced("array", candidate) is not None:
+                    return ratio * self._numbers(others, "") ** power
         return None
 
     def _arithmetic(self, candidate: Candidate) -> Term:
@@ -182,34 +191,42 @@ class Constants:
             return leaf
         code = _as_floats(text, values) if kind == "array" else text
         more: dict[str, Any] = {"statements": statements}
-        if text.isidentifier():
-            defined = self.source.definition(text)
-            name, more["meaning"] = (
-                text,
-                (f"`{defined}`" if defined else "as the primal computes it") * bool(statements),
-            )
+        if text.removesuffix(".array").isidentifier():
+            name = text.removesuffix(".array")
+            more["meaning"] = self.source.describe(name) if statements else ""
         elif kind == "rows" and len(text) <= 14:
             name, more["verbatim"] = text, True
         elif kind == "size":
-            wish = {"len(y)": "n", "len(X)": "n", "X.shape[1]": "d"}.get(text, "m")
+            counted = re.fullmatch(r"len\((\w)\)", text)
+            wish = _SIZES.get(text) or (f"n_{counted[1]}" if counted else "m")
             name, more["meaning"] = self.names.fresh(wish), f"`{text}`"
         else:
-            name = self.names.fresh(*_wishes(kind, values))
+            is_gram = text == "space.gram(X)" and "K" not in {*self.source.locals, *self.identifiers()}
+            name = "K" if is_gram else self.names.fresh(*_wishes(kind, values))
             more |= {"meaning": f"`{text}`", "assignment": code}
             code = name
         return self._made(name, kind, values, code=code, **more)
 
-    def _fetched(self, kind: str, values: list[Any], fetch: str) -> Leaf:
-        """Named after a local that holds it, in the author's function or a helper, if one does."""
-        for place, (function, variables) in enumerate(self.frames[0] if self.frames else ()):
+    def _local(self, kind: str, values: list[Any]) -> tuple[str, str] | None:
+        """A function of the author's, and the local in it that holds these values."""
+        for place, (function, variables) in enumerate(self.frames[0] if self.frames and kind != "space" else ()):
             for name in variables:
                 found = [frames[place][1].get(name) if place < len(frames) else None for frames in self.frames]
                 if _agree(kind, values, found):
-                    own = self.source is not None and not self.source.body and name not in self.source.parameters
-                    label = name if own and all(name != str(t.name) for t in self._leaves()) else self.names.fresh(name)
-                    return self._made(label, kind, values, assignment=fetch, meaning=f"`{name}` in `{function}`")
-        name = self.names.fresh(*_wishes(kind, values))
-        return self._made(name, kind, values, assignment=fetch, meaning="as the primal computes it")
+                    return function, name
+        return None
+
+    def _fetched(self, kind: str, values: list[Any], fetch: str) -> Leaf:
+        """Named after a local that holds it, if one does."""
+        if self.source is None or (local := self._local(kind, values)) is None:
+            name = self.names.fresh(*_wishes(kind, values))
+            meaning = "a space that the primal makes" if kind == "space" else "as the primal computes it"
+            return self._made(name, kind, values, assignment=fetch, meaning=meaning)
+        function, name = local
+        code = self.names.fresh(name)
+        own = function == self.source.function.__name__ and name not in self.source.parameters
+        label = name if own and all(name != leaf.name for leaf in self._leaves()) else code
+        return self._made(label, kind, values, code=code, assignment=fetch, meaning=f"computed in `{function}`")
 
     def _leaves(self) -> list[Leaf]:
         return algebra.leaves(*(term for _, _, term in self.known))
@@ -256,12 +273,15 @@ class Constants:
         plain = [name for name in names if name not in weighted]
         definitions = [self.source.definition(name) for name in weighted]
         products = [text for text in definitions if isinstance(ast.parse(text, mode="eval").body, ast.BinOp)]
-        return list(self._evaluated([*plain, *products, *weighted, *self.source.expressions(), *_COMMON]))
+        found = list(self._evaluated([*plain, *products, *weighted, *self.source.expressions(), *_COMMON]))
+        surfaces = [f"space.empirical({c.text})" for c in found if isinstance(c.values[0], Points)]
+        return [*found, *self._evaluated(surfaces)]
 
     @cached_property
     def _sizes(self) -> list[Candidate]:
         whole = [c.text for c in self._candidates if isinstance(c.values[0], int | np.integer)]
         texts = [*filter(str.isidentifier, whole), "len(y)", "len(X)", "X.shape[1]"]
+        counts: list[str] = []
         for candidate in self._candidates:
             text, value = candidate.text, candidate.values[0]
             owner = text if isinstance(ast.parse(text, mode="eval").body, ast.Name | ast.Call) else f"({text})"
@@ -271,8 +291,8 @@ class Constants:
                 texts.append(f"{owner}.dimension")
             elif isinstance(value, np.ndarray) or sp.issparse(value):
                 texts += [f"{owner}.shape[{axis}]" for axis in range(value.ndim)]
-                texts += [f"np.count_nonzero({text})"] * (value.dtype == bool)
-        return list(self._evaluated([*texts, *whole]))
+                counts += [f"np.count_nonzero({text})"] * (value.dtype == bool)
+        return list(self._evaluated([*texts, *whole, *counts]))
 
 
 def is_fetched(term: Term) -> bool:
@@ -280,7 +300,7 @@ def is_fetched(term: Term) -> bool:
 
 
 def _wishes(kind: str, values: list[Any]) -> tuple[str, ...]:
-    wishes = {"size": ("m",), "rows": ("I", "J"), "points": ("A", "B", "Z"), "space": ("other_space",)}
+    wishes = {"size": ("m",), "rows": ("I", "J"), "points": ("A", "B", "Z"), "space": ("S", "T")}
     return wishes.get(kind) or _WISHES[min(np.ndim(_as_array(values[0])), 2)]
 
 

@@ -21,7 +21,7 @@ from svmopt.explain.derivation.reading import Reader
 from svmopt.explain.derivation.sources import Source
 from svmopt.explain.derivation.standins import StandIns, stand_ins
 from svmopt.explain.derivation.trace import shared_outline
-from svmopt.explain.trials import agree, make_trial, real_hyperparameters, solved, unwarned
+from svmopt.explain.trials import accepted_trial, agree, real_hyperparameters, solved, unwarned
 from svmopt.modeling.definitions import Definition
 from svmopt.modeling.programs import Program
 
@@ -37,12 +37,12 @@ class Derivation:
 
     @cached_property
     def text(self) -> str:
-        return layout.as_text(self._document(Notation()))
+        return layout.as_text(self._document(Notation))
 
     @cached_property
     def latex(self) -> str:
         """For the body of a document that uses amsmath."""
-        return layout.as_latex(self._document(Latex()))
+        return layout.as_latex(self._document(Latex))
 
     @property
     def latex_page(self) -> str:
@@ -60,8 +60,8 @@ class Derivation:
         function: Callable[..., Any] = namespace["dual"]
         return function
 
-    def _document(self, notation: Notation) -> layout.Document:
-        programs = []
+    def _document(self, style: type[Notation]) -> layout.Document:
+        notation, programs = style.of(*(step.duality.primal for step in self.steps)), []
         for number, step in enumerate(self.steps, 1):
             heading = f"Program {number}" + f": {step.name}" * bool(step.name)
             programs.append((heading * (len(self.steps) > 1), Account(step.duality, notation).sections))
@@ -71,7 +71,7 @@ class Derivation:
         return self.text
 
     def _repr_markdown_(self) -> str:
-        return layout.as_markdown(self._document(Latex()))
+        return layout.as_markdown(self._document(Latex))
 
 
 def derive(formulation: "str | registry.Formulation", **params: Any) -> Derivation:
@@ -114,14 +114,16 @@ def _derivation(definition: Definition, reference: str, params: Mapping[str, Any
         steps.append(Step(traces[0].program.name, duality, code, shared_outline(traces)))
 
     real, arguments = real_hyperparameters(definition, params), found.runs[0].stages[0].arguments
-    choices = {name: arguments[name] for name in definition.hyperparameters if name not in real}
+    # A count that took several values in one structure is a symbol like the real hyperparameters.
+    counts = [name for name in definition.hyperparameters if len({repr(t.arguments[name]) for t in traces}) > 1]
+    choices = {name: arguments[name] for name in definition.hyperparameters if name not in [*real, *counts]}
     optional = [name for name, data in definition.data.items() if data.default is None and name != "sample_weight"]
     conditions = [_assumption(name, value) for name, value in choices.items()]
     conditions += [f"{name} is {'None' if arguments[name] is None else 'not None'}" for name in optional]
     conditions += [f"np.all({code})" for code in _divisors(definition, steps)]
     unusual = any(data.kind == "other" for data in definition.data.values()) or definition.example is not None
     generator = found.runs[0].stages[0].stages is not None
-    scope = Scope(found.symbols, conditions, found.varied or unusual, generator, found.open_ended)
+    scope = Scope(found.symbols, conditions, found.varied or unusual or counts != real, generator, found.open_ended)
     python = module_source(reference, definition.name, source, steps, scope)
     return Derivation(definition, python, steps, _notes(definition, found, choices, steps))
 
@@ -167,9 +169,7 @@ def _notes(definition: Definition, found: StandIns, choices: dict[str, Any], ste
     if any(leaf.code == "sample_weight" for step in steps for leaf in algebra.leaves(*step.duality.primal.terms)):
         notes.append("The rows are unweighted here. The Python form keeps their weights.")
     if found.unrolled:
-        notes.append(
-            "The primal's form depends on its data, as when it loops over classes or features. This is its form on a small example."
-        )
+        notes.append("The primal's form depends on its data or its kernel. This is its form on a small example.")
     if found.open_ended:
         notes.append("More programs can follow, as the method repeats.")
     return notes
@@ -178,7 +178,7 @@ def _notes(definition: Definition, found: StandIns, choices: dict[str, Any], ste
 def _fault(derivation: Derivation, params: Mapping[str, Any]) -> str:
     """What is wrong with the first dual, on data that the derivation never saw."""
     definition = derivation.formulation
-    trial = make_trial(definition, params, seed=10, rows=15)
+    trial = accepted_trial(definition, params, seed=10, rows=15)
     try:
         optimum = solved(next(trial.call(definition).stages())).objective
     except SvmoptError:

@@ -79,8 +79,8 @@ def dualise(primal: Problem, names: Names) -> Duality:
         {x: least.conditions for x, least in minima.items()},
         Problem(-primal.sense, algebra.collected(tidy(primal.sense * dual.objective)), dual.finished(), primal.planes),
         dual.eliminated,
-        dual.directions,
-        dual.minimisers,
+        {w: algebra.operations(tidy(g), "span")[0] for w, g in dual.directions.items()},
+        {w: best if best is None else tidy(best) for w, best in dual.minimisers.items()},
     )
 
 
@@ -113,14 +113,18 @@ def _multipliers(constraints: list[Relation], problem: Problem, names: Names) ->
     def is_margin(relation: Relation) -> bool:
         return bool(relation.shape) and relation.sign != "==" and _bounded(relation, problem) is None
 
-    families = list(map(family, constraints))
-    multipliers = []
-    for place, (relation, wishes) in enumerate(zip(constraints, families, strict=True)):
+    # Constraints on the model get the first letters.
+    in_turn = sorted(range(len(constraints)), key=lambda place: not constraints[place].surplus.has(*problem.values))
+    families, codes = [family(constraints[place]) for place in in_turn], {}
+    for turn, (place, wishes) in enumerate(zip(in_turn, families, strict=True)):
         if families.count(wishes) > len(wishes):
-            wishes = (f"{wishes[0]}_{families[: place + 1].count(wishes)}",)
-        code, sign = names.fresh(*wishes), int(relation.sign != "==")
-        multipliers.append(Leaf.of(code.rstrip("_").replace("__", "_"), "multiplier", relation.shape, sign, code=code))
-    return multipliers
+            wishes = (f"{wishes[0]}_{families[: turn + 1].count(wishes)}",)
+        codes[place] = names.fresh(*wishes)
+    multipliers = {}
+    for place, code in codes.items():
+        name, relation = code.rstrip("_").replace("__", "_"), constraints[place]
+        multipliers[place] = Leaf.of(name, "multiplier", relation.shape, int(relation.sign != "=="), code=code)
+    return [multipliers[place] for place in range(len(constraints))]
 
 
 class _Dual:
@@ -175,8 +179,12 @@ class _Dual:
 
     def finished(self) -> list[Relation]:
         """The constraints that still say something, each arranged for reading."""
+
+        def unsigned(term: Term) -> Term:
+            return term.operands[0] if algebra.is_op(term, "abs") and sign_of(term.operands[0]) else term
+
         kept = []
-        for relation in self.constraints:
+        for relation in (r.changed(lambda side: algebra.rewrite(side, unsigned)) for r in self.constraints):
             surplus = tidy(relation.surplus)
             is_sign = isinstance(surplus, Leaf) and relation.name == f"sign of {surplus.name}"
             if is_sign or not (surplus == 0 or (relation.sign != "==" and sign_of(surplus))):

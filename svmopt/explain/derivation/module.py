@@ -40,31 +40,34 @@ def program_lines(code: ProgramCode, lead: str) -> list[str]:
 
 def module_source(reference: str, name: str, source: Source, steps: list[Step], scope: Scope) -> str:
     used = [leaf for step in steps for leaf in step.code.used]
-    guarded = (
-        scope.guarded or scope.open_ended or bool(scope.conditions) or any("primal." in x.assignment for x in used)
+    # What is known of a computed array, such as its length, was seen on a few data sets only.
+    computed = any(
+        "primal." in leaf.assignment or (leaf.shape and (leaf.statements or leaf.assignment)) for leaf in used
     )
+    guarded = scope.guarded or scope.open_ended or bool(scope.conditions) or computed
 
-    def guard(step: Step, conditions: list[str]) -> list[str]:
-        test = " and ".join([*conditions, f'primal.has_outline("{step.outline}")'])
+    def guard(place: int, conditions: list[str]) -> list[str]:
+        test = " and ".join([*conditions, f"primal.has_outline(OUTLINES[{place}])"])
         otherwise = "(yield from primal.derived_duals())" if scope.generator else "primal.derived_dual()"
         return [f"if not ({test}):" if conditions else f"if not {test}:", f"    return {otherwise}"] * guarded
 
     body = [
-        "# The primal's choices, branches and loops can give it another form. Its dual is then derived anew.",
+        "# Other data or choices can give the primal another form. Its dual is then derived anew.",
         f"primal = Primal(PRIMAL, locals(), symbols={json.dumps(scope.symbols, ensure_ascii=False)})",
-        *guard(steps[0], scope.conditions),
+        *guard(0, scope.conditions),
         "",
     ] * guarded
     body += source.lines(set().union(*(leaf.statements for leaf in used)))
     for place, step in enumerate(steps):
         goes_on = guarded and (place + 1 < len(steps) or scope.generator)
         lead = "return" if not scope.generator else "solution = yield" if goes_on else "yield"
-        body += ["", *guard(step, [])] * bool(place) + program_lines(step.code, lead)
+        body += ["", *guard(place, [])] * bool(place) + program_lines(step.code, lead)
         body += ["primal.advance(solution)"] * goes_on
     body += ["yield from primal.derived_duals()"] * (guarded and scope.generator)
 
     function = f"def dual{_signature(source)}:\n" + textwrap.indent("\n".join(body), "    ")
-    preamble = [f"PRIMAL = svmopt.get({json.dumps(reference, ensure_ascii=False)}).primal"] * guarded
+    quoted = json.dumps(reference, ensure_ascii=False), json.dumps([s.outline for s in steps], ensure_ascii=False)
+    preamble = ["PRIMAL = svmopt.get({}).primal\nOUTLINES = {}".format(*quoted)] * guarded
     blocks = [f'"""The dual of {name}, derived by svmopt."""', _imports(function, source, guarded), *preamble]
     return "\n\n".join(blocks) + f"\n\n\n{function}\n"
 

@@ -1,12 +1,13 @@
 """Write terms as mathematics, in plain text."""
 
 from itertools import accumulate, pairwise
+from typing import Self
 
 from sympy import Mul, S
 
 from svmopt.explain.derivation import algebra
 from svmopt.explain.derivation.algebra import NONE, Leaf, Op, Shape, Term, is_negated, is_op, shape_of, unknowns
-from svmopt.explain.derivation.problems import Relation, expansion_of
+from svmopt.explain.derivation.problems import Problem, Relation, expansion_of
 
 # How each piece is written. A style for LaTeX replaces this table.
 TEXT = {
@@ -52,6 +53,14 @@ class Notation:
         self.aliases: dict[Term, Leaf] = {}  # short names for spans
         self.linear: set[Leaf] = set()  # the spaces in which phi(x) is x
 
+    @classmethod
+    def of(cls, *problems: Problem) -> Self:
+        """For these problems. Where one uses the weights of the space that it was given, it writes X for Phi."""
+        notation = cls()
+        spaces = (plane.weights.space for problem in problems for plane in problem.planes if plane.explicit)
+        notation.linear = {space for space in spaces if space.code == "space" and not space.statements}
+        return notation
+
     def form(self, piece: str, *parts: str) -> str:
         return self.style[piece].format(*parts)
 
@@ -78,9 +87,8 @@ class Notation:
         """With an `index`, one entry of a vector. `frame` is the shape that the term is broadcast to."""
         if term in self.aliases:
             term = self.aliases[term]
-        if len(frame) == 2 and (isinstance(term, Leaf | Op) and not is_op(term, "ones", "zeros")):
-            if (spread := self._spread(term, frame)) is not None:
-                return spread
+        if len(frame) == 2 and isinstance(term, Leaf | Op) and (spread := self._spread(term, frame)):
+            return spread
         if isinstance(term, Leaf):
             return self.leaf(term, index)
         if isinstance(term, Op):
@@ -95,7 +103,7 @@ class Notation:
     def _spread(self, term: Term, frame: Shape) -> str | None:
         """A vector that fills a matrix is an outer product with ones."""
         vector = term.operands[0] if is_op(term, "reshape") else term
-        if len(shape_of(vector)) != 1 or term.shape == frame:
+        if len(shape_of(vector)) != 1 or term.shape == frame or is_op(term, "ones", "zeros"):
             return None
         if term.shape[1:] == (1,):
             return f"({self.form('times', self.tight(vector), self.form('transpose', self.form('ones')))})"

@@ -130,12 +130,13 @@ class Reader:
         shape = self._shape(position)
         if kind != "Inequality":
             return Relation(left, ">=" if kind == "NonNeg" else "==", right, name, shape)
-        # cvxpy keeps a >= b as b <= a. Put the side with the model, or else with the unknowns, back on the left.
-        ranks = [
-            (side.has(*self.values), bool(algebra.unknowns(side)), isinstance(side, Leaf)) for side in (left, right)
-        ]
-        bounds_atom = isinstance(right, Leaf) and algebra.operations(left, "norm", "abs", "square")
-        if ranks[1] > ranks[0] and not bounds_atom:
+
+        # cvxpy keeps a >= b as b <= a. Put a lone variable, or else the model, back on the left.
+        def rank(side: Term) -> tuple[bool, ...]:
+            lone = isinstance(side, Leaf) and side.role == "variable" and side.shape == shape
+            return lone, side.has(*self.values), bool(algebra.unknowns(side)), not side.is_Add
+
+        if rank(right) > rank(left) and not is_op(left, "norm", "abs", "square"):
             return Relation(right, ">=", left, name, shape)
         return Relation(left, "<=", right, name, shape)
 

@@ -38,7 +38,8 @@ class Source:
             definition = ast.parse(self.text).body[0]
         except (OSError, SyntaxError):
             definition = ast.Pass()
-        self.body = definition.body if isinstance(definition, ast.FunctionDef) else []
+        statements = definition.body if isinstance(definition, ast.FunctionDef) else []
+        self.body = [single for statement in statements for single in _one_by_one(statement)]
 
     def expressions(self) -> list[str]:
         """Every expression that the function computes, the shortest first."""
@@ -60,19 +61,24 @@ class Source:
         return frozenset(chosen) if all(self._import(name) is not None for name in names - self.locals) else None
 
     def lines(self, statements: Iterable[int]) -> list[str]:
-        pieces = (ast.get_source_segment(self.text, self.body[number], padded=True) for number in sorted(statements))
-        return [line for piece in pieces for line in textwrap.dedent(piece or "").splitlines()]
+        chosen = (self.body[number] for number in sorted(statements))
+        pieces = (ast.get_source_segment(self.text, s, padded=True) or ast.unparse(s) for s in chosen)
+        return [line for piece in pieces for line in textwrap.dedent(piece).splitlines()]
 
     def definition(self, name: str) -> str:
         """What a local is set to, if one plain assignment does it."""
         match [statement for statement in self.body if name in _changed(statement)]:
             case [ast.Assign(targets=[ast.Name()], value=value)]:
                 return ast.unparse(value)
-            case [ast.Assign(targets=[ast.Tuple(elts=targets)], value=ast.Tuple(elts=values))]:
-                return next(
-                    (ast.unparse(v) for t, v in zip(targets, values, strict=False) if ast.unparse(t) == name), ""
-                )
         return ""
+
+    def describe(self, name: str) -> str:
+        """A local's meaning, for the list of symbols."""
+        steps = [ast.unparse(statement) for statement in self.body if name in _changed(statement)]
+        if 0 < len(self.definition(name)) <= 90:
+            return f"`{self.definition(name)}`"
+        short = len("".join(steps)) <= 90 and "\n" not in "".join(steps)
+        return f"set by `{'; '.join(steps)}`" if steps and short else "as the primal computes it"
 
     def imports(self, code: str) -> set[str]:
         """The lines that give `code` the author's globals."""
@@ -117,7 +123,7 @@ def watching_locals(frames: list[tuple[str, dict[str, Any]]]) -> Iterator[None]:
 
     def watch(frame: types.FrameType, event: str, _: Any) -> None:
         code = frame.f_code
-        if event == "return" and not code.co_name.startswith("<"):
+        if event == "return" and not code.co_name.startswith(("<", "__")):
             theirs = str(frame.f_globals.get("__name__")).startswith("svmopt_")
             if theirs or not code.co_filename.startswith((*_LIBRARIES, "<frozen")):
                 frames.append((code.co_name, dict(frame.f_locals)))
@@ -141,6 +147,23 @@ def _quietly() -> Iterator[None]:
         contextlib.redirect_stdout(io.StringIO()),
     ):
         yield
+
+
+def _one_by_one(statement: ast.stmt) -> list[ast.stmt]:
+    """`a, b = x, y` as two statements, so that a dual can take one without the other."""
+    match statement:
+        case ast.Assign(targets=[ast.Tuple(elts=targets)], value=ast.Tuple(elts=values) as value):
+            plain = all(isinstance(t, ast.Name) for t in targets) and not any(
+                isinstance(v, ast.Starred) for v in values
+            )
+            if plain and len(targets) == len(values) and not _changed(statement) & _free_names(value):
+                singles = [
+                    ast.copy_location(ast.Assign([t], v), statement) for t, v in zip(targets, values, strict=True)
+                ]
+                for single in singles:
+                    single.end_lineno = single.end_col_offset = None  # it has no text of its own
+                return list(singles)
+    return [statement]
 
 
 def _is_unknown(value: Any) -> bool:

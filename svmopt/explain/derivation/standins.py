@@ -14,7 +14,7 @@ from svmopt.errors import SvmoptError
 from svmopt.explain.derivation.constants import Frames
 from svmopt.explain.derivation.sources import watching_locals
 from svmopt.explain.derivation.trace import Trace
-from svmopt.explain.trials import Trial, make_trial, real_hyperparameters, solved
+from svmopt.explain.trials import Trial, accepted_trial, real_hyperparameters, solved
 from svmopt.modeling.definitions import Definition
 from svmopt.modeling.programs import Program
 from svmopt.modeling.symbols import Symbol
@@ -71,13 +71,19 @@ def stand_ins(definition: Definition, params: Mapping[str, Any], symbolic: bool)
 def _trials(definition: Definition, params: Mapping[str, Any]) -> Iterator[Trial]:
     vary = dict.fromkeys(real_hyperparameters(definition, params), (0.75, 0.99))
     for seed, (rows, features) in enumerate([(11, 3), (14, 3), (17, 3), (13, 4), (19, 5)]):
-        yield make_trial(definition, params, seed, rows, features, vary)
+        yield accepted_trial(definition, params, seed, rows, features, vary)
     if "kernel" in definition.options:
         for seed, kernel in enumerate(("poly", "linear"), 5):
             if (definition.options | dict(params))["kernel"] != "linear":
-                yield make_trial(definition, {**params, "kernel": kernel, "coef0": 1.0}, seed, 4 + 2 * seed, 3, vary)
+                yield accepted_trial(
+                    definition, {**params, "kernel": kernel, "coef0": 1.0}, seed, 4 + 2 * seed, 3, vary
+                )
+    counts = {name: value for name, value in definition.values(params).items() if type(value) is int}
+    for seed, (name, value) in enumerate(counts.items(), 8):
+        trial = accepted_trial(definition, params, seed, 12 + seed, 3, vary)
+        yield replace(trial, params=trial.params | {name: value + 1})
     if definition.task in ("multiclass", "multilabel"):
-        trial = make_trial(definition, params, 7, 21, 3, vary)
+        trial = accepted_trial(definition, params, 7, 21, 3, vary)
         y, third = trial.y, np.arange(len(trial.X)) % 3 == 1
         assert y is not None
         yield replace(trial, y=np.column_stack([y, third]) if y.ndim == 2 else np.where(third, y.max() + 1, y))

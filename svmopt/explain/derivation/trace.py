@@ -2,8 +2,11 @@
 
 import hashlib
 import inspect
+import string
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, count
 from typing import Any
 
 import cvxpy as cp
@@ -13,8 +16,11 @@ from cvxpy.atoms.affine.index import index, special_index
 
 from svmopt.arrays import Expression
 from svmopt.modeling.functions import Part
+from svmopt.modeling.points import Points
 from svmopt.modeling.programs import Program, Solution
 from svmopt.modeling.symbols import Symbol
+
+_LITERAL, _FREE = ".", "-"
 
 
 class Trace:
@@ -106,31 +112,61 @@ class Trace:
         return repr(parts)
 
     def facts(self) -> list[Any]:
-        """The sizes and plain numbers, in an order that the structure fixes."""
+        """The sizes, plain numbers and hashes of arrays, in an order that the structure fixes."""
         facts: list[Any] = []
+        for value in self.arguments.values():
+            value = value.array if isinstance(value, Points) else value
+            if isinstance(value, np.ndarray) or sp.issparse(value):
+                facts += [*value.shape, _digest(value)]
         for position, node in enumerate(self.nodes):
             if not node.args or isinstance(node, index | special_index | cp.reshape):
                 facts += map(int, node.shape)
             if isinstance(node, cp.Constant):
-                facts.append(uniform(node.value))
-            if isinstance(node, index | special_index):
+                facts += [uniform(node.value), _digest(node.value)] if node.shape else [uniform(node.value)]
+            elif isinstance(node, Part) and node.points is not None:
+                facts.append(_digest(node.points.array))
+            elif isinstance(node, index | special_index):
                 ends = [(k.start, k.stop, k.step) if isinstance(k, slice) else (k,) for k in self.key(position)]
-                facts += [int(end) if isinstance(end, int | np.integer) else None for part in ends for end in part]
+                for end in (end for part in ends for end in part if end is not None and end is not Ellipsis):
+                    facts.append(_digest(end) if np.ndim(end) else int(end))
         return facts
 
-    def outline(self, varying: int) -> str:
-        """A hash of the structure, and of the facts whose bits are not set in `varying`."""
-        fixed = [fact for place, fact in enumerate(self.facts()) if not varying >> place & 1]
-        return f"{hashlib.sha256(repr((self.structure(), fixed)).encode()).hexdigest()[:10]}-{varying:x}"
-
     def has_outline(self, outline: str) -> bool:
-        return self.outline(int(outline.partition("-")[2], 16)) == outline
+        """Whether the structure is that of `shared_outline`, with the same literals and the same things equal."""
+        pattern, facts = outline.partition(" ")[2], self.facts()
+        if len(pattern) != len(facts) or _outline(self, pattern) != outline:
+            return False
+        groups: dict[str, Any] = {}
+        marked = ((mark, fact) for mark, fact in zip(pattern, facts, strict=True) if mark not in _LITERAL + _FREE)
+        return all(groups.setdefault(mark, fact) == fact for mark, fact in marked)
 
 
 def shared_outline(traces: Sequence[Trace]) -> str:
-    """The outline of traces with one structure: a derivation writes out just the facts on which they all agree."""
-    columns = zip(*(trace.facts() for trace in traces), strict=True)
-    return traces[0].outline(sum(1 << place for place, facts in enumerate(columns) if len(set(facts)) > 1))
+    """What a derivation from these traces takes for granted, as a hash and a mark for each fact.
+
+    A number on which all traces agree is written out. Facts that are equal in all of them get one symbol, and so one
+    letter here.
+    """
+    columns = list(zip(*(trace.facts() for trace in traces), strict=False))
+    literal = {column for column in columns if len(set(column)) == 1 and not isinstance(column[0], bytes)}
+    shared = [column for column, uses in Counter(columns).items() if uses > 1 and column not in literal]
+    letters = dict(zip(shared, chain(string.ascii_letters, map(chr, count(0x4E00))), strict=False))
+    return _outline(traces[0], "".join(_LITERAL if c in literal else letters.get(c, _FREE) for c in columns))
+
+
+def _outline(trace: Trace, pattern: str) -> str:
+    literals = [fact for mark, fact in zip(pattern, trace.facts(), strict=False) if mark == _LITERAL]
+    return f"{hashlib.sha256(repr((trace.structure(), literals)).encode()).hexdigest()[:10]} {pattern}"
+
+
+def _digest(array: Any) -> bytes:
+    if sp.issparse(array):
+        entries = sp.coo_array(array)
+        return hashlib.sha256(b"".join(map(_digest, (*entries.coords, entries.data)))).digest()
+    numeric = array.dtype.kind in "biuf"
+    return hashlib.sha256(
+        (np.round(array.astype(float), 9) + 0.0).tobytes() if numeric else repr(array).encode()
+    ).digest()
 
 
 def uniform(value: Any) -> float | None:

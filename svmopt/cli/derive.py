@@ -1,0 +1,33 @@
+"""`svmopt derive` and `svmopt check`."""
+
+from typing import Annotated
+
+import typer
+
+from svmopt.cli.arguments import Name, Parameters, parse_assignments
+from svmopt.errors import InputError
+
+
+def derive(
+    name: Name,
+    parameters: Parameters = None,
+    latex: Annotated[bool, typer.Option("--latex", help="Print a whole file for pdflatex.")] = False,
+    python: Annotated[bool, typer.Option("--python", help="Print a module that defines the dual.")] = False,
+) -> None:
+    """Derive the Lagrangian, the KKT conditions and the kernel dual of a formulation."""
+    import svmopt
+
+    if latex and python:
+        raise InputError("--latex and --python each print a whole file. Give one of them.")
+    derivation = svmopt.derive(name, **parse_assignments(parameters))
+    print(derivation.latex_page if latex else derivation.python if python else derivation.text, end="")
+
+
+def check(name: Name, parameters: Parameters = None) -> None:
+    """Try a formulation and its written dual on small random problems. The status is 1 if it fails."""
+    import svmopt
+
+    report = svmopt.check(name, **parse_assignments(parameters))
+    print(report)
+    if not report.ok:
+        raise typer.Exit(1)
