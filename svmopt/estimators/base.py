@@ -143,6 +143,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return support, np.array([len(support)])
 
     def _scores(self, X: Any, data: Mapping[str, Any]) -> Array:
+        X = self._rows(X, data)
+        return self.predictor_(X, data, self)
+
+    def _rows(self, X: Any, data: Mapping[str, Any]) -> Matrix:
+        """X, checked for prediction along with its extra data."""
         check_is_fitted(self)
         X = self._checked(X, reset=False)
         for name, value in data.items():
@@ -150,7 +155,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 raise unknown_name(f"data argument of {self.formulation.name}", name, self.formulation.data)
             if value is not None and np.shape(value)[:1] != X.shape[:1]:
                 raise InputError(f"{name} has shape {np.shape(value)}, but X has {X.shape[0]} rows. Give one for each.")
-        return self.predictor_(X, data)
+        return X
 
     def _checked(self, X: Any, reset: bool) -> Matrix:
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, order="C", reset=reset)

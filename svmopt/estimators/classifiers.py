@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from svmopt.arrays import Array
@@ -14,6 +17,7 @@ from svmopt.compiler import Settings, Solved
 from svmopt.diagnostics.record import PointColumns, combine
 from svmopt.errors import InputError, SvmoptError, TooLargeError
 from svmopt.estimators.base import Estimator
+from svmopt.estimators.calibration import Calibration, as_columns, calibrate, machines_of
 from svmopt.estimators.targets import one_per_row
 from svmopt.modeling import rules
 from svmopt.modeling.functions import Fitted
@@ -22,8 +26,16 @@ from svmopt.modeling.tracing import Call
 MOST_PAIRS = 50_000
 
 
+def _gives_probabilities(model: "Classifier") -> bool:
+    if not getattr(model, "probability", False):
+        raise AttributeError("predict_proba needs probability=True, set before fitting.")
+    return True
+
+
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     """For formulations that handle all the classes themselves."""
+
+    calibration_: Calibration
 
     def decision_function(self, X: Any, **data: Any) -> Array:
         """With two classes, a score that is positive for classes_[1]; with more, a column for each class."""
@@ -31,8 +43,27 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return scores[:, 1] - scores[:, 0] if scores.ndim == 2 and scores.shape[1] == 2 else scores
 
     def predict(self, X: Any, **data: Any) -> Array:
-        scores = self.decision_function(X, **data)
+        """The class with the best score or, under probability=True, the likeliest."""
+        calibrated = hasattr(self, "calibration_") and hasattr(self, "predict_proba")
+        scores = self.predict_proba(X, **data) if calibrated else self.decision_function(X, **data)
         return np.asarray(self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)])
+
+    @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any, **data: Any) -> Array:
+        """A column for each class, from sigmoids that were fitted to held-out scores."""
+        X = self._rows(X, data)
+        if not hasattr(self, "calibration_"):
+            raise NotFittedError("This model was fitted with probability=False. Fit it again to get probabilities.")
+        return self.calibration_(as_columns(machines_of(self.predictor_)(X, data)))
+
+    @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any, **data: Any) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(self.predict_proba(X, **data)))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **data: Any) -> float:
+        """The share of rows predicted rightly. Data that prediction needs, such as bags, are passed by name."""
+        return float(accuracy_score(y, self.predict(X, **data), sample_weight=sample_weight))
 
     def _coded(self, y: Any, rows: int) -> Array:
         order = y.dtype.categories if getattr(getattr(y, "dtype", None), "ordered", False) else None
@@ -50,6 +81,14 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return codes
 
     def _solve(self, call: Call, settings: Settings) -> Solved:
+        solved = self._classify(call, settings)
+        if getattr(self, "probability", False):
+            self.calibration_ = calibrate(
+                call, solved.predict, self.classes_.tolist(), lambda part: self._classify(part, settings).predict
+            )
+        return solved
+
+    def _classify(self, call: Call, settings: Settings) -> Solved:
         return super()._solve(self._weighted(call), settings)
 
     def _weighted(self, call: Call) -> Call:
@@ -79,7 +118,7 @@ class BinaryClassifier(Classifier):
 
     multiclass: str
 
-    def _solve(self, call: Call, settings: Settings) -> Solved:
+    def _classify(self, call: Call, settings: Settings) -> Solved:
         call, count = self._weighted(call), len(self.classes_)
         assert call.y is not None
         if count == 2:
@@ -118,9 +157,10 @@ class BinaryClassifier(Classifier):
 
     def _machine(self, call: Call, rows: Array, positive: int, settings: Settings) -> Solved:
         """Fit the class `positive` against the others among these rows."""
-        assert call.y is not None
-        signs = np.where(call.y == positive, 1.0, -1.0)
-        solved = Estimator._solve(self, call.on_rows(rows, signs[rows]), settings)
+        assert call.y is not None and call.space is not None
+        signs = np.zeros(call.space.table.training_rows)  # by row of the caller's X, of which `call` may be a fold
+        signs[call.space.rows] = np.where(call.y == positive, 1.0, -1.0)
+        solved = Estimator._solve(self, call.on_rows(rows, signs[call.space.rows[rows]]), settings)
         tables = [
             PointColumns(table.rows, table.columns | {"margin": signs[table.rows] * table.columns["value"]})
             for table in solved.diagnostics.point_columns
