@@ -13,9 +13,13 @@ from .errors import SolverError as SolverError
 from .errors import SvmoptError as SvmoptError
 from .errors import TooLargeError as TooLargeError
 from .errors import UnboundedError as UnboundedError
+from .explain.bounds.counting import loo_bounds as loo_bounds
+from .explain.bounds.search import loo_search as loo_search
 from .explain.checking.checks import check as check
 from .explain.derivation.deriving import derive as derive
 from .explain.paths.following import path as path
+from .explain.rules.linear import linear_rules as linear_rules
+from .explain.rules.surrogate import surrogate_rules as surrogate_rules
 from .kernels import dense as dense
 from .limits import require_memory as require_memory
 from .limits import set_memory_limit as set_memory_limit

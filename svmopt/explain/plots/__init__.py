@@ -1,0 +1,25 @@
+"""Pictures of fitted models. Each draws on `ax`, or on a new figure, and returns the axes.
+
+X and y are the training data, as `fit` saw them.
+"""
+
+from svmopt.explain.plots.choosing import file_format, save_suitable, suitable
+from svmopt.explain.plots.curves import convergence, multipliers, path, thresholds, tube
+from svmopt.explain.plots.regions import boundary, hulls, knowledge_sets, robust_balls, rule_boxes, twin_planes
+
+__all__ = [
+    "boundary",
+    "convergence",
+    "file_format",
+    "hulls",
+    "knowledge_sets",
+    "multipliers",
+    "path",
+    "robust_balls",
+    "rule_boxes",
+    "save_suitable",
+    "suitable",
+    "thresholds",
+    "tube",
+    "twin_planes",
+]
