@@ -23,7 +23,7 @@ from svmopt import (
 )
 
 from ..blocks import balanced_box, hinge
-from .searching import Folds, Machine, Seed, fitted, splits
+from .searching import Folds, Machine, Search, Seed, fitted, last_outcome, splits
 
 
 def limits(bound: Any, features: int) -> tuple[Array, Array]:
@@ -64,7 +64,7 @@ def box_svm_dual(space: Space, X: Points, y: Labels, *, C: float, bound: Any) ->
 
 def descend(
     inner: Machine, space: Space, X: Points, y: Labels, folds: int, loss: str, max_iter: int, seed: int
-) -> Stages:
+) -> Search:
     parts = splits(y, folds, seed)
 
     def validate(C: float, bound: Array) -> Generator[Program, Solution, tuple[float, Array]]:
@@ -81,23 +81,22 @@ def descend(
     for cost in np.logspace(-3, 3, 7):
         grid[float(cost)] = yield from validate(cost, bound)
     C = min(grid, key=lambda cost: grid[cost][0])
-    (least, reach), history = grid[C], [grid[C][0]]
-    widest = reach
-    for _ in range(max_iter):
+    least, reach = grid[C]
+    widest, history = reach, [least]
+    while True:
+        final = yield inner(space, X, y, C=C, bound=bound)
+        found = {"C": C, "bound": bound, "selected": np.flatnonzero(bound), "validation_losses": np.array(history)}
+        yield Outcome(fitted(final), [final], optimal=False, attributes=found | {"n_iter": len(history) - 1})
+        if len(history) > max_iter or least in history[:-1]:
+            return
         for j in range(len(bound)):
-            for limit in np.unique(np.array([0, 0.5, 1]) * (reach[j] if bound[j] else widest[j])):
-                if limit >= reach[j] and bound[j]:  # it would bind in no fold
-                    continue
+            # A bound at the largest weight binds in no fold, so that is tried only to bring a feature back.
+            for limit in [0, reach[j] / 2] if bound[j] else [widest[j] / 2, widest[j]]:
                 trial = np.where(np.arange(len(bound)) == j, limit, bound)
                 value, weights = yield from validate(C, trial)
                 if value < least - 1e-5:  # less is the solver's rounding
                     least, reach, bound = value, weights, trial
         history.append(least)
-        if history[-1] == history[-2]:
-            break
-    final = yield inner(space, X, y, C=C, bound=bound)
-    found = {"C": C, "bound": bound, "selected": np.flatnonzero(bound), "validation_losses": np.array(history)}
-    return Outcome(fitted(final), [final], optimal=False, attributes=found | {"n_iter": len(history) - 1})
 
 
 @classifier(
@@ -122,9 +121,9 @@ def bilevel_svm(
     C comes from a grid. Each sweep then tries to halve or zero each weight, or to bring back one that is zero. The
     result is a local solution. `validation_losses_` has the grid's best and then each sweep's, and is no test score.
     """
-    return (yield from descend(box_svm.primal, space, X, y, folds, loss, max_iter, seed))
+    return (yield from last_outcome(descend(box_svm.primal, space, X, y, folds, loss, max_iter, seed)))
 
 
 @bilevel_svm.dual
 def bilevel_svm_dual(space: Space, X: Points, y: Labels, *, folds: int, loss: str, max_iter: int, seed: int) -> Stages:
-    yield from descend(box_svm_dual, space, X, y, folds, loss, max_iter, seed)
+    yield from last_outcome(descend(box_svm_dual, space, X, y, folds, loss, max_iter, seed))

@@ -22,7 +22,7 @@ from svmopt import (
 )
 
 from ..blocks import soft_margin, soft_margin_dual
-from .searching import Folds, Machine, Seed, each_pair, fitted, splits
+from .searching import Folds, Machine, Search, Seed, each_pair, fitted, last_outcome, splits
 
 # A member's genes are log2 C, log2 gamma, and then a 0 or 1 for each feature.
 LOWEST, HIGHEST = np.array([-5, -15]), np.array([15, 3])
@@ -49,7 +49,7 @@ def evolve(
     folds: int,
     penalty: float,
     seed: int,
-) -> Stages:
+) -> Search:
     rng, parts, classes = np.random.default_rng(seed), splits(y, folds, seed), y.max() + 1
 
     def train(genes: Array, rows: Array) -> Generator[Program, Solution, tuple[rules.Scores, list[Solution]]]:
@@ -68,19 +68,21 @@ def evolve(
 
     masks = rng.integers(2, size=(population, X.shape[1]))
     masks[0] = 1
-    members, history = np.hstack([rng.uniform(LOWEST, HIGHEST, (population, 2)), masks]), []
+    members = np.hstack([rng.uniform(LOWEST, HIGHEST, (population, 2)), masks])
+    history: list[float] = []
     known: dict[bytes, float] = {}
-    for generation in range(generations + 1):
+    for _ in range(generations + 1):
         for genes in members:
             if genes.tobytes() not in known:
                 known[genes.tobytes()] = yield from judge(genes)
         fitness = np.array([known[genes.tobytes()] for genes in members])
+        best = members[fitness.argmax()]
+        if fitness.max() > max(history, default=-np.inf):
+            rule, solutions = yield from train(best, np.arange(len(y)))
         history.append(fitness.max())
-        members = breed(members, fitness, rng) if generation < generations else members
-    best = members[fitness.argmax()]
-    rule, solutions = yield from train(best, np.arange(len(y)))
-    found = {"C": 2 ** best[0], "gamma": 2 ** best[1], "selected": np.flatnonzero(best[2:])}
-    return Outcome(rule, solutions, optimal=False, attributes=found | {"fitness": np.array(history)})
+        found = {"C": 2 ** best[0], "gamma": 2 ** best[1], "selected": np.flatnonzero(best[2:])}
+        yield Outcome(rule, solutions, optimal=False, attributes=found | {"fitness": np.array(history)})
+        members = breed(members, fitness, rng)
 
 
 @multiclass_classifier(
@@ -106,11 +108,12 @@ def ga_svm(
     Fitness is the cross-validated accuracy, less `penalty` times the share of features used. `fitness_` has each
     generation's best, which is no test score. The defaults cost up to 1,200 fits for each pair of classes.
     """
-    return (yield from evolve(soft_margin, space, X, y, population, generations, folds, number(penalty), seed))
+    search = evolve(soft_margin, space, X, y, population, generations, folds, number(penalty), seed)
+    return (yield from last_outcome(search))
 
 
 @ga_svm.dual
 def ga_svm_dual(
     space: Space, X: Points, y: Labels, *, population: int, generations: int, folds: int, penalty: float, seed: int
 ) -> Stages:
-    yield from evolve(soft_margin_dual, space, X, y, population, generations, folds, number(penalty), seed)
+    yield from last_outcome(evolve(soft_margin_dual, space, X, y, population, generations, folds, penalty, seed))

@@ -28,7 +28,10 @@ MOST_POINTS = 200  # for the semidefinite program
 
 def candidates(space: Space, X: Points, kernels: Sequence[Any]) -> tuple[list[Space], Array]:
     """A space for each kernel, and its mean k(x, x). Dividing by that gives each trace n, or the largest would win."""
-    require(len(kernels) > 0, "kernels is empty. List some, as in ['linear', {'name': 'rbf', 'gamma': 0.5}].")
+    require(
+        kernels and not isinstance(kernels, str),
+        f"kernels={kernels!r} is not a list of kernels, such as ['linear', {{'name': 'rbf', 'gamma': 0.5}}].",
+    )
     spaces = [space.using(kernel=kernel) for kernel in kernels]
     return spaces, np.array([own.diagonal(X).mean() or 1.0 for own in spaces])
 

@@ -3,18 +3,22 @@
 A search takes the function that states its program, so the same loop serves the primal and the written dual.
 """
 
+import contextlib
 import itertools
 from collections.abc import Callable, Generator
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from sklearn.model_selection import StratifiedKFold
 
-from svmopt import Array, Fitted, Interval, Labels, Points, Program, Solution, Space, require
+from svmopt import Array, Fitted, Interval, Labels, Outcome, Points, Program, Solution, Space, Stages, require
+
+from ..stages import cut_short
 
 Folds: TypeAlias = Annotated[int, Interval(ge=2)]
 Seed: TypeAlias = Annotated[int, Interval(ge=0, lt=2**32)]
 Machine: TypeAlias = Callable[..., Program]
+Search: TypeAlias = Generator[Program | Outcome, Any, None]  # yields programs to solve, and each better model
 
 
 def fitted(solution: Solution) -> Fitted:
@@ -33,6 +37,16 @@ def each_pair(
         signs = np.where(y[rows] == second, 1.0, -1.0)
         solutions.append((yield machine(space, X[rows], signs, C * np.ones(len(signs)))))
     return solutions
+
+
+def last_outcome(search: Search) -> Stages:
+    """Run a search to its end or, once it has offered an Outcome, until max_time runs out."""
+    outcome = solution = None
+    with contextlib.suppress(StopIteration):
+        while not (outcome and solution and cut_short(solution)):
+            step = search.send(solution)
+            outcome, solution = (step, None) if isinstance(step, Outcome) else (outcome, (yield step))
+    return outcome
 
 
 def splits(y: Labels, folds: int, seed: int) -> list[tuple[Array, Array]]:

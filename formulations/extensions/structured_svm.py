@@ -23,6 +23,10 @@ from svmopt import (
     structures,
 )
 
+from ..stages import cut_short
+
+CHAINS = {"chain": structures.LabelChain(), "chain_with_intercepts": structures.LabelChain(intercept=True)}
+
 
 def restricted(D: Any, losses: Array, owners: Any, C: float) -> Program:
     """Row r of D is Psi(x_i, y_i) - Psi(x_i, other) for one wrong output, and row r of `owners` marks its i."""
@@ -45,7 +49,12 @@ def cutting_planes(
     program: Callable[..., Program], X: Any, y: Array, structure: Any, C: float, stop_tol: float, max_iter: int
 ) -> Stages:
     """Add each example's most violated output and solve again, until none exceeds its slack by stop_tol."""
-    structure = structures.LabelChain() if structure is None else structure
+    structure = CHAINS.get(structure, structure) if isinstance(structure, str) else structure
+    require(
+        isinstance(structure, structures.Structure),
+        f"structure={structure!r} is not valid: it must be {' or '.join(map(repr, CHAINS))}, or an object with the "
+        "methods features, loss, best and most_violated.",
+    )
     truths = joint_features(structure, X, y)
     require(not any(structure.loss(output, output) for output in y), "structure.loss(y, y) must be 0 for every y.")
     w, xi, cuts, last = np.zeros(truths.shape[1]), np.zeros(len(y)), [], []
@@ -58,8 +67,10 @@ def cutting_planes(
             break
         cuts.append((D[new], losses[new], sp.eye_array(len(y), format="csr")[new]))
         rows, costs, owners = zip(*cuts, strict=True)
-        last = [(yield program(sp.vstack(rows), np.concatenate(costs), sp.vstack(owners), C))]
-        w, xi = last[0].diagnostics.variables["w"], last[0].diagnostics.variables["xi"]
+        solution = yield program(sp.vstack(rows), np.concatenate(costs), sp.vstack(owners), C)
+        if last and cut_short(solution):
+            break
+        last, w, xi = [solution], solution.diagnostics.variables["w"], solution.diagnostics.variables["xi"]
     bound = w @ w / 2 + number(C) * np.maximum(losses - D @ w, 0).sum()
     attributes = {"coef": w, "n_iter": rounds, "upper_bound": bound}
     return Outcome(rules.search(structure, w), last, optimal=not len(new), attributes=attributes)
@@ -92,16 +103,18 @@ def structured_svm(
     X: Points,
     y: Array,
     *,
-    structure: structures.Structure | None = None,
+    structure: Any = "chain",
     C: Positive = 1.0,
     stop_tol: Positive = 1e-3,
     max_iter: Count = 100,
 ) -> Stages:
     """Predict a whole output, such as a sequence of tags, as the one with the largest w.Psi(x, y).
 
-    `structure` has the methods features, loss, best and most_violated of svmopt.structures.Structure. By default it
-    is a chain of 0/1 labels. The objective and its certificate are those of the outputs found so far; if the search
-    is exact, the optimum over all outputs lies between that and `upper_bound_`, within C n stop_tol.
+    `structure` has the methods features, loss, best and most_violated of svmopt.structures.Structure. For rows of
+    0/1 labels, "chain" and "chain_with_intercepts" are built in. X is a table, or a list of any inputs.
+
+    The objective and its certificate are those of the outputs found so far. If the search is exact, the optimum over
+    all outputs lies between that objective and `upper_bound_`, which differ by at most C n stop_tol.
     """
     return (yield from cutting_planes(restricted, X.array, y, structure, C, stop_tol, max_iter))
 

@@ -21,7 +21,7 @@ from svmopt import (
 )
 
 from ..blocks import soft_margin, soft_margin_dual
-from .searching import Machine, each_pair, fitted
+from .searching import Machine, Search, each_pair, fitted, last_outcome
 
 
 def importances(space: Space, f: Fitted, kept: Array) -> Array:
@@ -33,7 +33,7 @@ def importances(space: Space, f: Fitted, kept: Array) -> Array:
     return np.array([abs(f.squared_norm - other.squared_norm) / 2 for other in without])
 
 
-def eliminate(machine: Machine, space: Space, X: Points, y: Labels, C: float, n_features: Any, step: Any) -> Stages:
+def eliminate(machine: Machine, space: Space, X: Points, y: Labels, C: float, n_features: Any, step: Any) -> Search:
     d = X.shape[1]
     wanted, at_once = n_features or max(d // 2, 1), step if isinstance(step, int) else max(int(step * d), 1)
     require(wanted <= d, f"n_features={wanted} is more than the {d} feature(s) of X. Lower it.")
@@ -41,14 +41,14 @@ def eliminate(machine: Machine, space: Space, X: Points, y: Labels, C: float, n_
     while True:
         kept = np.flatnonzero(ranking == 1)
         solutions = yield from each_pair(machine, space.using(columns=kept), X, y, C)
+        machines = [fitted(solution) for solution in solutions]
+        found = {"selected": kept, "ranking": ranking.copy()}
+        yield Outcome(rules.one_against_one(machines, y.max() + 1), solutions, optimal=False, attributes=found)
         if len(kept) == wanted:
-            break
-        scores = sum(importances(space, fitted(solution), kept) for solution in solutions)
-        weakest = kept[np.argsort(scores, kind="stable")[: min(at_once, len(kept) - wanted)]]
+            return
+        scores = sum(importances(space, f, kept) for f in machines)
         ranking[ranking > 1] += 1
-        ranking[weakest] = 2
-    rule = rules.one_against_one([fitted(solution) for solution in solutions], y.max() + 1)
-    return Outcome(rule, solutions, optimal=False, attributes={"selected": kept, "ranking": ranking})
+        ranking[kept[np.argsort(scores, kind="stable")[: min(at_once, len(kept) - wanted)]]] = 2
 
 
 @multiclass_classifier(
@@ -72,9 +72,9 @@ def svm_rfe(
     By default half stay. A step under 1 is a share of all the features. `ranking_` is 1 for those kept, and grows
     with how early a feature went. With many classes, the pairs' machines add their scores. Standardise first.
     """
-    return (yield from eliminate(soft_margin, space, X, y, C, n_features, step))
+    return (yield from last_outcome(eliminate(soft_margin, space, X, y, C, n_features, step)))
 
 
 @svm_rfe.dual
 def svm_rfe_dual(space: Space, X: Points, y: Labels, *, C: float, n_features: Any, step: Any) -> Stages:
-    yield from eliminate(soft_margin_dual, space, X, y, C, n_features, step)
+    yield from last_outcome(eliminate(soft_margin_dual, space, X, y, C, n_features, step))
