@@ -34,6 +34,9 @@ def fit(
         str | None, Option(metavar="LOW,...,HIGH", help="The order of text labels, for an ordinal model.")
     ] = None,
     save: Annotated[Path | None, Option(metavar="FILE", help="Write the model, with its preprocessing.")] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the plots that suit the model: .png, .pdf, .svg or .jpg.")
+    ] = None,
     as_json: shared.AsJson = False,
     format: shared.Format = None,
     encoding: shared.Encoding = "utf-8",
@@ -64,6 +67,7 @@ def fit(
         scale_target=scale_target,
         order=[label.strip() for label in order.split(",")] if order else [],
         save=save,
+        plot=plot,
         options=options,
     )
     carry_out(request, as_json)

@@ -18,6 +18,7 @@ from svmopt.data import SCALES, Dataset, Preprocessor, ReadOptions, locate, read
 from svmopt.data.model import METRICS, Model
 from svmopt.data.wording import count, listing
 from svmopt.errors import InputError, unknown_name
+from svmopt.progress import Progress, watch
 from svmopt.registry import Formulation
 
 
@@ -34,11 +35,16 @@ class Request:
     scale_target: bool
     order: list[str]
     save: Path | None
+    plot: Path | None
     options: ReadOptions
 
 
 def carry_out(request: Request, as_json: bool) -> None:
     formulation = registry.get(request.name)
+    if formulation.task == "problem":
+        raise InputError(
+            f"{formulation.name} is not a model to fit. In Python, use svmopt.get({request.name!r}).solve."
+        )
     estimator = formulation(**request.params)
     scale = _check(request, formulation)
     train = _training_data(request, formulation)
@@ -54,11 +60,17 @@ def carry_out(request: Request, as_json: bool) -> None:
     for text in notes:
         note(text)
 
-    with stopping_promptly(), showing_progress(formulation.name, estimator.tol):
+    steps: list[Progress] = []
+    with stopping_promptly(), showing_progress(formulation.name, estimator.tol), watch(steps.append):
         model = Model.fit(estimator, train, preprocessor, request.order, **inputs)
     if request.save is not None:
         model.save(request.save)
     _report(request, model, train, test, notes, as_json)
+    if request.plot is not None:
+        from svmopt.explain.plots import save_suitable
+
+        X, y, data = model.arguments(train, request.order, **inputs)
+        save_suitable(estimator, X, y, request.plot, steps=steps, **data)
 
 
 def _check(request: Request, formulation: Formulation) -> str:
@@ -70,7 +82,14 @@ def _check(request: Request, formulation: Formulation) -> str:
     if request.order and formulation.task != "multiclass":
         raise InputError(f"--order is for ordinal models, and {formulation.name} is not one. Leave it out.")
     read = [locate(source) for source in (request.source, request.test) if source is not None]
-    _require_writable(request.save, [*read, *request.inputs.values(), request.name.rpartition(":")[0]])
+    for path in (request.save, request.plot):
+        _require_writable(path, [*read, *request.inputs.values(), request.name.rpartition(":")[0]])
+    if request.plot is not None:
+        from svmopt.explain.plots import file_format  # matplotlib is slow to import
+
+        file_format(request.plot)
+        if request.save is not None and request.save.resolve() == request.plot.resolve():
+            raise InputError(f"--save and --plot both name {request.plot}. Give each its own file.")
 
     precomputed = request.params.get("kernel") == "precomputed"
     scale = request.scale or ("none" if precomputed else "standard")
@@ -101,7 +120,12 @@ def _training_data(request: Request, formulation: Formulation) -> Dataset:
     per_row = {name: text for name, text in request.inputs.items() if formulation.data[name].kind == "per_row"}
     columns, values = split_per_row(per_row, table)
     train = read_dataset(
-        table, target=request.target, drop=request.drop, data=columns, task=formulation.task, options=request.options
+        table,
+        target=request.target,
+        drop=request.drop,
+        data=columns,
+        task=formulation.table_task,
+        options=request.options,
     )
     kept = slice(None) if train.rows is None else train.rows
     return replace(train, data=train.data | {name: column[kept] for name, column in values.items()})

@@ -31,7 +31,7 @@ def print_predictions(
     if method == "predict_proba" and not hasattr(estimator, method):
         raise InputError(f"{file} gives no probabilities. Fit a classifier with -p probability=true.")
     if method == "decision_function" and not hasattr(estimator, method):
-        raise InputError(f"{file} is a regressor, whose predictions are its scores. Leave out --scores.")
+        raise InputError(f"{file} gives only predictions, and no scores. Leave out --scores.")
 
     if isinstance(loaded, Model):
         # How gaps are marked belongs to the data; the dialect belongs to one file.
@@ -48,7 +48,10 @@ def print_predictions(
     writer = csv.writer(sys.stdout, lineterminator="\n")
     if method is not None:
         values = getattr(model, method)(table, **data).reshape(len(table), -1)
-        names = model.layout.target if model.layout.task == "multilabel" else getattr(estimator, "classes_", [])
+        is_multilabel = model.layout.task == "multilabel"
+        names = (
+            (model.layout.target or numbered(values.shape[1])) if is_multilabel else getattr(estimator, "classes_", [])
+        )
         writer.writerow(["prediction", *(["score"] if values.shape[1] == 1 else map(inert, names))])
         writer.writerows([inert(label), *row] for label, row in zip(predictions, values.tolist(), strict=True))
     else:
@@ -66,7 +69,11 @@ def _around_estimator(
     estimator: Any, source: str, options: ReadOptions, drop: list[str], inputs: dict[str, str]
 ) -> tuple[Model, Table, dict[str, Array]]:
     """An estimator saved from Python has no preprocessing, so it takes complete numeric columns as they are."""
-    named, width, task = hasattr(estimator, "feature_names_in_"), estimator.n_features_in_, estimator.formulation.task
+    named, width, task = (
+        hasattr(estimator, "feature_names_in_"),
+        estimator.n_features_in_,
+        estimator.formulation.table_task,
+    )
     names = estimator.feature_names_in_.tolist() if named else numbered(width)
     table = read_table(source, options, known=names if named else None)
     taken, data = _inputs(inputs, table)
@@ -79,17 +86,19 @@ def _around_estimator(
             f"This model takes {width} features, by position, but {table.source} has {len(table.names)} columns. "
             "Leave out the target and any others with --drop."
         )
-    labels = numbered(len(estimator.classes_)) if task == "multilabel" else []
     layout = Layout(names, named, [], {}, [], [], task, options)
     table = layout.match(table).select(names)
     values = table.numbers(names)
     if np.isnan(values.data if sp.issparse(values) else values).any():
         raise InputError(f"{table.source} has gaps, and this model was saved without preprocessing. Fill them in.")
     as_they_are = Preprocessor.fit(Table.of(values).renamed(names), "none")
-    return Model(estimator, replace(layout, target=labels), as_they_are), table, data
+    return Model(estimator, layout, as_they_are), table, data
 
 
 def _spelt(model: Model, predictions: Array) -> list[Any]:
     if predictions.ndim == 1:
         return list(predictions.tolist())
-    return [",".join(model.layout.target[at] for at in np.flatnonzero(row)) for row in predictions]
+    if model.estimator.formulation.task != "multilabel":
+        return [",".join(map(str, row)) for row in predictions.tolist()]
+    labels = model.layout.target or numbered(predictions.shape[1])
+    return [",".join(labels[at] for at in np.flatnonzero(row)) for row in predictions]

@@ -230,11 +230,12 @@ def _require_classes(table: Table, layout: Layout, y: Array, trusted: Sequence[s
     if y.ndim > 1 or name in trusted:
         return
     classes = np.unique(y).tolist()
-    if len(classes) > max(20, len(y) / 4) or (y.dtype.kind == "f" and len(classes) > 20):
+    is_varied = len(classes) > max(20, len(y) / 4)
+    if layout.task not in UNSUPERVISED and (is_varied or y.dtype.kind == "f"):
+        sign = f"{len(classes):,} different values in {len(y):,} rows" if is_varied else "fractions"
         raise InputError(
-            f"{table.source}: the target {name!r} has {len(classes):,} different values in {count(len(y), 'row')}, "
-            f"too many for classes. {_CHOOSE_TARGET} To predict a number, use a regressor such as epsilon_svr. "
-            f"If they are classes, pass --text {name!r}."
+            f"{table.source}: the target {name!r} has {sign}, so it does not look like classes. {_CHOOSE_TARGET} "
+            f"To predict a number, use a regressor such as epsilon_svr. If they are classes, pass --text {name!r}."
         )
     table.select([name]).require_sound()
     spellings: dict[str, str] = {}

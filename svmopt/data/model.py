@@ -63,19 +63,27 @@ class Model:
         order: Sequence[str] = (),
         **data: Any,
     ) -> Model:
-        """`data` are the inputs that are not a value for each row; any Table among them is transformed as X is.
-
-        `order` gives ranked classes from the lowest to the highest.
-        """
+        """Fit the estimator. `order` and `data` are as for `arguments`."""
         views = {name: Preprocessor.fit(v, preprocessor.scale) for name, v in train.data.items() if v.ndim == 2}
-        data = {name: preprocessor.transform(v) if isinstance(v, Table) else v for name, v in data.items()}
-        y = None if train.layout.task in UNSUPERVISED else train.y
-        if y is not None and train.layout.task == "regressor":
-            y = preprocessor.transform_target(y)
+        model = cls(estimator, train.layout, preprocessor, views)
+        X, y, data = model.arguments(train, order, **data)
+        estimator.fit(X, y, **data)
+        return model
+
+    def arguments(self, train: Dataset, order: Sequence[str] = (), **data: Any) -> tuple[Matrix, Any, dict[str, Any]]:
+        """X, y and the extra data, as the estimator's `fit` takes them.
+
+        `order` gives ranked classes from the lowest to the highest. `data` are the inputs that are not a value for
+        each row; any Table among them is transformed as X is.
+        """
+        steps = self.preprocessor
+        data = {name: steps.transform(value) if isinstance(value, Table) else value for name, value in data.items()}
+        y = None if self.layout.task in UNSUPERVISED else train.y
+        if y is not None and self.layout.task == "regressor":
+            y = steps.transform_target(y)
         if y is not None and order:
             y = _ranked(y, order)
-        estimator.fit(preprocessor.transform(train.X), y, **scaled_inputs(train.data, views), **data)
-        return cls(estimator, train.layout, preprocessor, views)
+        return steps.transform(train.X), y, self._scaled(train.data) | data
 
     @property
     def diagnostics_(self) -> Diagnostics:
@@ -129,16 +137,16 @@ class Model:
     def _call(self, method: str, X: Any, data: dict[str, Any]) -> Array:
         table = self.table(X)
         data = self.inputs(table) | data
-        if "bags" in self.estimator.formulation.data and "bags" not in data and "bags" in self.layout.data:
+        if "bags" in self.layout.data and "bags" not in data:
             raise InputError(
                 f"This model labels bags, but {table.source} lacks their column {listing(self.layout.data['bags'])}."
             )
         X = self.preprocessor.transform(table)
-        return np.asarray(getattr(self.estimator, method)(X, **scaled_inputs(data, self.views)))
+        return np.asarray(getattr(self.estimator, method)(X, **self._scaled(data)))
 
-
-def scaled_inputs(data: Mapping[str, Any], views: Mapping[str, Preprocessor]) -> dict[str, Any]:
-    return {name: views[name].transform(np.asarray(v)) if name in views else v for name, v in data.items()}
+    def _scaled(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        views = self.views
+        return {name: views[name].transform(np.asarray(v)) if name in views else v for name, v in data.items()}
 
 
 def _ranked(y: Array, order: Sequence[str]) -> Any:

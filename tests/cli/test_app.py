@@ -75,6 +75,8 @@ def test_every_formulation_can_be_shown(svmopt):
         ("fit c_svm builtin:iris --data weights=1", "sample_weight"),
         ("fit c_svm builtin:iris --data sample_weight=w", "no file, and no column"),
         ("fit c_svm builtin:iris --save nowhere/model", "does not exist"),
+        ("fit c_svm builtin:iris --plot picture.txt", ".png"),
+        ("fit platt_scaling builtin:iris", "not a model to fit"),
         ("fit c_svm builtin:iris --scale-target", "for regressors"),
         ("fit c_svm builtin:iris --test builtin:wine", "lacks 4 columns"),
         ("fit c_svm builtin:diabetes", "regressor"),

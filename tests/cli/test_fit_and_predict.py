@@ -222,3 +222,27 @@ def test_labels_stay_text_in_csv(svmopt):
     svmopt("fit c_svm t.csv --save m")
     assert svmopt("predict m t.csv").lines == ["=1+1", "[red]"]
     assert svmopt("predict m t.csv --scores").lines[1].startswith("'=1+1,")
+
+
+def test_plot_writes_an_image(svmopt):
+    assert svmopt("fit c_svm pair.csv --plot fit.png").status == 0
+    assert Path("fit.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_likelier_class_is_the_predicted_one(svmopt):
+    assert svmopt("fit c_svm builtin:iris -p probability=true --save m").status == 0
+    table = pd.read_csv(io.StringIO(svmopt("predict m builtin:iris --probabilities").out), index_col="prediction")
+    assert table.idxmax(axis=1).tolist() == table.index.tolist()
+    assert_allclose(table.sum(axis=1), 1)
+
+
+def test_a_second_view_is_scaled_like_the_first(svmopt):
+    X, y = load_breast_cancer(return_X_y=True)
+    pd.DataFrame({"a": X[:60, 3], "b": X[:60, 1], "c": X[:60, 3], "d": X[:60, 1], "y": y[:60]}).to_csv(
+        "t.csv", index=False
+    )
+    both = svmopt("fit svm_2k t.csv --data X_b=c:d --save both --json").json
+    one = svmopt("fit c_svm t.csv --drop c:d --save one --json").json
+    # Identical views agree at no cost, so each is the C-SVM.
+    assert both["objective"] == pytest.approx(2 * one["objective"], rel=1e-5)
+    assert_allclose(load("both").decision_function("t.csv"), load("one").decision_function("t.csv"), atol=1e-2)

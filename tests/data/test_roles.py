@@ -84,6 +84,7 @@ def test_identifiers_are_left_out_unless_asked_for(csv):
         ("x,y\n1,0\n2,1\n3,l\n", {}, "line 4 has 'l'"),
         ("x,y\n" + "".join(f"{row},{row}.5\n" for row in range(30)), {}, "regressor"),
         ("x,w,y\n1,,a\n2,1,b\n", {"data": {"sample_weight": "w"}}, "'w' is blank in data row 1"),
+        ("x,y\n1,0.5\n2,1.5\n", {}, "fractions.*--text"),
         ("y\na\nb\n", {}, "no features"),
     ],
 )
