@@ -70,7 +70,7 @@ def carry_out(request: Request, as_json: bool) -> None:
         from svmopt.explain.plots import save_suitable
 
         X, y, data = model.arguments(train, request.order, **inputs)
-        save_suitable(estimator, X, y, request.plot, steps=steps, **data)
+        save_suitable(estimator, X, y, request.plot, steps=steps, names=preprocessor.feature_names, **data)
 
 
 def _check(request: Request, formulation: Formulation) -> str:
