@@ -3,11 +3,13 @@
 A plane's `side` is its class, +1 or -1. Its ridge covers the intercept too.
 """
 
+import warnings
+
 import cvxpy as cp
 import numpy as np
 import scipy.linalg
 
-from svmopt import Array, Expression, Function, Points, Program, Space, dense, require_memory
+from svmopt import Array, DegenerateWarning, Expression, Fitted, Function, Points, Program, Space, dense, require_memory
 
 from .blocks import hinge
 
@@ -71,6 +73,18 @@ def nu_plane(f: Function, own: Points, far: Points, side: int, nu: float, ridge:
         minimize=nearness(f, own, ridge) - nu * rho + cp.sum(xi) / len(far),
         subject_to={"margin": -side * f(far) >= rho - xi, "slack": xi >= 0, "width": rho >= 0},
     )
+
+
+def warn_if_flat(f: Fitted, X: Points, name: str, nu: float) -> None:
+    """If the far class's reduced hull holds the own class's mean, only the ridge keeps w from 0, while b stays."""
+    values = f(X)
+    if np.ptp(values) < 0.1 * abs(values).min():
+        warnings.warn(
+            f"At {name}={nu:g} a plane collapsed towards w = 0: it passes far from every point, so the model predicts "
+            f"nearly one class. The classes overlap too much for so small a share. Raise {name}.",
+            DegenerateWarning,
+            stacklevel=2,
+        )
 
 
 def nu_plane_dual(space: Space, own: Points, far: Points, side: int, nu: float, ridge: float) -> Program:

@@ -1,8 +1,9 @@
 """The optimal margin classifier."""
 
 import cvxpy as cp
+import numpy as np
 
-from svmopt import Labels, Points, Program, Space, classifier
+from svmopt import Array, Labels, Points, Program, Space, classifier
 
 
 def hard_margin(space: Space, X: Points, y: Labels, advice: str) -> Program:
@@ -25,8 +26,16 @@ def hard_margin_dual(space: Space, X: Points, y: Labels) -> Program:
     )
 
 
+def pulled_apart(rng: object, X: Array, y: Labels) -> dict[str, Array]:
+    """Mirror the first feature, so that a plane separates the classes."""
+    return {"X": np.column_stack([y * (abs(X[:, 0]) + 0.2), X[:, 1:]])}
+
+
 @classifier(
-    source="Boser, Guyon and Vapnik (1992)", cone="QP", standing="Confirmed numerically against scikit-learn's SVC."
+    source="Boser, Guyon and Vapnik (1992)",
+    cone="QP",
+    standing="Confirmed numerically against scikit-learn's SVC.",
+    example=pulled_apart,
 )
 def hard_margin_svm(space: Space, X: Points, y: Labels) -> Program:
     """Find the widest band, 2 / |w| across, that holds no point. Classes that overlap have none, and are refused."""

@@ -5,7 +5,7 @@ import numpy as np
 
 from svmopt import Function, Labels, Outcome, Points, Positive, Program, Share, Space, Stages, classifier, rules
 
-from ..twins import nearness, nu_plane, nu_plane_dual, pushed, surfaces
+from ..twins import nearness, nu_plane, nu_plane_dual, pushed, surfaces, warn_if_flat
 
 SOURCE = "Khemchandani, Saigal and Chandra (2016)"
 STANDING = "Reconstructed: the shape of the problems is the paper's, and the equations are ours. Its model may differ."
@@ -34,7 +34,9 @@ def improved_nu_twin_svm(
     """
     space, A, B = surfaces(space, X), X[y > 0], X[y < 0]
     plus, minus, rho = space.function(name="plus"), space.function(name="minus"), cp.Variable(name="rho")
-    margin = float((yield nu_plane(plus, A, B, +1, nu, C1, rho))[rho])
+    first = yield nu_plane(plus, A, B, +1, nu, C1, rho)
+    warn_if_flat(first[plus], X, "nu", nu)
+    margin = float(first[rho])
     yield second_plane(minus, A, B, C2, C3, margin)
     return Outcome(rules.nearest_plane(plus, minus), attributes={"rho": margin})
 

@@ -3,7 +3,20 @@
 import cvxpy as cp
 import numpy as np
 
-from svmopt import Array, Function, PerRow, Points, Positive, Program, Space, Targets, regressor
+from svmopt import (
+    Array,
+    Function,
+    Outcome,
+    PerRow,
+    Points,
+    Positive,
+    Program,
+    Space,
+    Stages,
+    Targets,
+    number,
+    regressor,
+)
 
 DISSERTATION = "A dissertation on least-squares SVMs"
 OUR_READING = "Reconstructed: our reading, made without the full text. The author's own form may differ."
@@ -57,21 +70,27 @@ def ls_svr_dual(space: Space, X: Points, y: Targets, sample_weight: PerRow, *, C
 )
 def ls_svr_by_classification(
     space: Space, X: Points, y: Targets, *, C: Positive = 1.0, epsilon: Positive = 1.0
-) -> Program:
+) -> Stages:
     """Regress by classifying: ls_svm separates the points (x, y + epsilon) from the points (x, y - epsilon).
 
     Its surface f(x) + eta t = 0, solved for the added coordinate t, is the prediction. That is exactly ls_svr at 2C,
     so epsilon changes no prediction, and ls_svr gets there with half the rows.
     """
-    f, eta = space.function(), cp.Variable(name="eta")
-    above, below = f(X) + eta * (y + epsilon), f(X) + eta * (y - epsilon)
+    f, eta, t = space.function(), cp.Variable(name="eta"), y - y.mean()
+    above, below = f(X) + eta * (t + epsilon), f(X) + eta * (t - epsilon)
     errors = cp.sum_squares(1 - above) + cp.sum_squares(1 + below)
-    return Program(minimize=(f.squared_norm + eta**2) / 2 + C / 2 * errors, predict=f / -eta, attributes={"eta": eta})
+    classified = yield Program(minimize=(f.squared_norm + eta**2) / 2 + C / 2 * errors)
+    if classified[eta] * number(epsilon) > 0.1:
+        return Outcome(f / -eta + y.mean(), attributes={"eta": eta})
+    # The surface gains only the share eta epsilon of the objective, so the gap says little of it. Solve for it alone.
+    surface = space.function()
+    yield least_squares(surface, X, y, 2 * C)
+    return Outcome(surface, [classified], attributes={"eta": eta})
 
 
 @ls_svr_by_classification.dual
 def ls_svr_by_classification_dual(space: Space, X: Points, y: Targets, *, C: float, epsilon: float) -> Program:
-    labels, t = np.repeat([1.0, -1.0], len(y)), np.concatenate([y + epsilon, y - epsilon])
+    labels, t = np.repeat([1.0, -1.0], len(y)), np.concatenate([y + epsilon, y - epsilon]) - y.mean()
     alpha = cp.Variable(len(t), name="alpha")
     f, eta = space.expansion(Points.stack(X, X), alpha), t @ alpha
     return Program(

@@ -4,7 +4,7 @@ import cvxpy as cp
 
 from svmopt import Labels, Outcome, Points, Positive, Share, Space, Stages, classifier, rules
 
-from ..twins import nu_plane, nu_plane_dual, surfaces
+from ..twins import nu_plane, nu_plane_dual, surfaces, warn_if_flat
 
 
 @classifier(source="Peng (2010)", cone="QP", standing="The dual agrees with a third party's implementation.")
@@ -14,13 +14,15 @@ def nu_twin_svm(
     """twin_svm with free margins: at most a share nu of the far class comes nearer to a plane than its rho.
 
     nu1 and `rho1_` are the positive plane's, and nu2 and `rho2_` the negative's. Where the classes overlap much, a
-    small nu flattens its plane towards w = 0: raise it.
+    small nu flattens its plane towards w = 0, with a warning: raise it.
     """
     space, A, B = surfaces(space, X), X[y > 0], X[y < 0]
     plus, minus = space.function(name="plus"), space.function(name="minus")
     rho1, rho2 = cp.Variable(name="rho"), cp.Variable(name="rho")
-    yield nu_plane(plus, A, B, +1, nu1, ridge, rho1)
-    yield nu_plane(minus, B, A, -1, nu2, ridge, rho2)
+    first = yield nu_plane(plus, A, B, +1, nu1, ridge, rho1)
+    second = yield nu_plane(minus, B, A, -1, nu2, ridge, rho2)
+    warn_if_flat(first[plus], X, "nu1", nu1)
+    warn_if_flat(second[minus], X, "nu2", nu2)
     return Outcome(rules.nearest_plane(plus, minus), attributes={"rho1": rho1, "rho2": rho2})
 
 

@@ -30,3 +30,10 @@ PARAMETERS["localized_svm"] = {"k": 30}  # with more rows than k, the fit itself
 PARAMETERS["ga_svm"] = {"population": 3, "generations": 1, "folds": 2}
 PARAMETERS["bilevel_svm"] = {"folds": 2, "max_iter": 1}
 excuse("ga_svm bilevel_svm", "row_order_does_not_matter", "the rows' order decides the folds of the search")
+excuse(
+    "hard_margin_svm",
+    "check_estimator_sparse_tag check_estimator_sparse_array check_estimator_sparse_matrix",
+    "their data hold equal rows with different labels, which no hard margin separates",
+)
+excuse("renyi_sparse_ls_svr", "check_regressors_train", "entropy ignores y, and nine of its ten features are noise")
+PARAMETERS["reduced_convex_hull_svm"] = {"mu": 0.34}  # each class needs 1 / mu rows, and one check has a class of three
