@@ -4,7 +4,7 @@ from typing import Literal
 
 from svmopt import Labels, Points, Positive, Space, Stages, classifier, rules
 
-from ..twins import twin_plane, twin_plane_dual
+from ..twins import surfaces, twin_plane, twin_plane_dual
 
 
 @classifier(
@@ -29,7 +29,7 @@ def twin_bounded_svm(
     C1 and C3 are the positive plane's cost and ridge, and C2 and C4 the negative's. "rkhs" penalises |w|^2 in feature
     space; "rectangular" is the paper's f = u.k(X, x) + b, and penalises |u|^2.
     """
-    space = space if kernel_form == "rkhs" else space.empirical(X)
+    space = _planes(space, X, kernel_form)
     A, B = X[y > 0], X[y < 0]
     plus, minus = space.function(name="plus"), space.function(name="minus")
     yield twin_plane(plus, A, B, +1, C1, C3)
@@ -41,7 +41,13 @@ def twin_bounded_svm(
 def twin_bounded_svm_dual(
     space: Space, X: Points, y: Labels, *, C1: float, C2: float, C3: float, C4: float, kernel_form: str
 ) -> Stages:
-    space = space if kernel_form == "rkhs" else space.empirical(X)
+    space = _planes(space, X, kernel_form)
     A, B = X[y > 0], X[y < 0]
     yield twin_plane_dual(space, A, B, +1, C1, C3)
     yield twin_plane_dual(space, B, A, -1, C2, C4)
+
+
+def _planes(space: Space, X: Points, kernel_form: str) -> Space:
+    if kernel_form == "rkhs":
+        return space
+    return space.empirical(X) if space.is_linear else surfaces(space, X)

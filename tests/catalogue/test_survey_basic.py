@@ -165,3 +165,9 @@ def test_twin_planes_with_no_slope_give_finite_scores():
     with pytest.warns(svmopt.DegenerateWarning):
         model = fit("twin_bounded_svm", np.zeros((6, 2)), [0, 1] * 3, kernel="linear")
     assert np.isfinite(model.decision_function(np.ones((1, 2)))).all()
+
+
+def test_rectangular_twin_of_low_rank_keeps_only_its_landmarks():
+    assert len(fit("twin_bounded_svm", X, y, kernel_form="rectangular", rank=8).support_) == 8
+    whole = fit("twin_bounded_svm", X, y, kernel_form="rectangular", rank=len(y))
+    assert_same_scores(whole, fit("twin_bounded_svm", X, y, kernel_form="rectangular"), PROBES)

@@ -231,3 +231,9 @@ def test_knowledge_with_no_free_vector_takes_the_midpoint(side):
     w = 0.032
     assert_allclose([model.coef_[0, 0], plane.coef[0]], w, atol=1e-6)
     assert_allclose([model.intercept_[0], plane.intercept], ((0.7 * w - 1) + (1 - 2 * w)) / 2, atol=1e-5)
+
+
+@pytest.mark.parametrize("side", SIDES)
+def test_a_firm_box_around_the_origin_is_its_vertices(side):
+    model = knowing(box([-0.3, -0.3], [0.3, 0.3], -1), C_k=1e3, side=side)
+    assert_same_scores(model, with_points(list(itertools.product([-0.3, 0.3], repeat=2)), -1, 1e3), PROBES)
