@@ -24,7 +24,7 @@ models: # all with the RBF kernel
   - {formulation: improved_nu_twin_svm_fast, grid: {C1: *ridge, gamma: *gamma}, tie: {C2: C1}}
   - {formulation: improved_twin_svm, grid: {C3: [0.1, 1, 10], gamma: *gamma}, tie: {C4: C3}}
   - {formulation: nonparallel_svm, grid: {C1: [0.3, 3, 30], gamma: *gamma}, tie: {C2: C1, C3: C1, C4: C1}}
-  - {formulation: gepsvm, grid: {delta: *ridge, gamma: *gamma}}
+  - {formulation: gepsvm, params: {rank: 100}, grid: {delta: *ridge, gamma: *gamma}} # a reduced kernel, for speed
   - {formulation: proximal_svm, grid: *cost}
   - {formulation: lagrangian_svm, grid: *cost}
 

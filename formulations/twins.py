@@ -44,7 +44,7 @@ def pushed(space: Space, own: Points, far: Points, ridge: float, push: Expressio
     both = Points.stack(own, far)
     G = with_ones(space, both)
     if G.shape[1] > len(G):  # only G G' matters, so a square factor of it will do
-        G = np.linalg.qr(G.T, mode="r").T
+        G = scipy.linalg.qr(G.T, mode="economic")[1].T
     G_own = G[: len(own)]
     R = np.linalg.qr(np.vstack([G_own, np.sqrt(ridge) * np.eye(G.shape[1])]), mode="r")  # N = R'R
     whitened = scipy.linalg.solve_triangular(R, G.T, trans="T")
@@ -75,13 +75,14 @@ def nu_plane(f: Function, own: Points, far: Points, side: int, nu: float, ridge:
     )
 
 
-def warn_if_flat(f: Fitted, X: Points, name: str, nu: float) -> None:
-    """If the far class's reduced hull holds the own class's mean, only the ridge keeps w from 0, while b stays."""
-    values = f(X)
-    if np.ptp(values) < 0.1 * abs(values).min():
+def warn_if_flat(f: Fitted, own: Points, far: Points, name: str, nu: float) -> None:
+    """As the far class's reduced hull comes to hold the own class's mean, w shrinks to nothing while b stays."""
+    near, away = f(own), f(far)
+    misses_all = (near * away[0] > 0).all() and (away * away[0] > 0).all()
+    if misses_all and abs(near.mean()) > abs(away.mean()) / 2:
         warnings.warn(
-            f"At {name}={nu:g} a plane collapsed towards w = 0: it passes far from every point, so the model predicts "
-            f"nearly one class. The classes overlap too much for so small a share. Raise {name}.",
+            f"At {name}={nu:g} a plane collapsed towards w = 0: it misses the data, and is hardly nearer to its own "
+            f"class than to the other. The classes overlap too much for so small a share. Raise {name}.",
             DegenerateWarning,
             stacklevel=2,
         )

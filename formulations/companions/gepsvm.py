@@ -30,7 +30,7 @@ def gepsvm(space: Space, X: Points, y: Labels, *, delta: Positive = 1.0) -> Stag
         z = solution[Z][solution[Z].diagonal().argmax()]  # every row of z z' is a multiple of z
         z = z / np.copysign(np.linalg.norm(far @ z), -side * np.sum(far @ z))
         planes.append(space.plane(z[:-1], z[-1]))
-    return rules.nearest_plane(*planes)
+    return rules.nearest_plane(planes[0], planes[1])
 
 
 @gepsvm.dual

@@ -35,7 +35,7 @@ def improved_nu_twin_svm(
     space, A, B = surfaces(space, X), X[y > 0], X[y < 0]
     plus, minus, rho = space.function(name="plus"), space.function(name="minus"), cp.Variable(name="rho")
     first = yield nu_plane(plus, A, B, +1, nu, C1, rho)
-    warn_if_flat(first[plus], X, "nu", nu)
+    warn_if_flat(first[plus], A, B, "nu", nu)
     margin = float(first[rho])
     yield second_plane(minus, A, B, C2, C3, margin)
     return Outcome(rules.nearest_plane(plus, minus), attributes={"rho": margin})

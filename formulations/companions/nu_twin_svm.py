@@ -21,8 +21,8 @@ def nu_twin_svm(
     rho1, rho2 = cp.Variable(name="rho"), cp.Variable(name="rho")
     first = yield nu_plane(plus, A, B, +1, nu1, ridge, rho1)
     second = yield nu_plane(minus, B, A, -1, nu2, ridge, rho2)
-    warn_if_flat(first[plus], X, "nu1", nu1)
-    warn_if_flat(second[minus], X, "nu2", nu2)
+    warn_if_flat(first[plus], A, B, "nu1", nu1)
+    warn_if_flat(second[minus], B, A, "nu2", nu2)
     return Outcome(rules.nearest_plane(plus, minus), attributes={"rho1": rho1, "rho2": rho2})
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from catalogue_support import SIDES, assert_objective, cases, fit, optima, stored
+from catalogue_support import SIDES, assert_objective, cases, fit, noisy_curve, optima, stored, two_classes
 from numpy.testing import assert_allclose, assert_array_equal
 
 import svmopt
@@ -77,3 +77,13 @@ def test_working_set_procedure(side):
 def test_selection_procedure(name, side):
     X, y, params, record = procedure(name)
     assert_array_equal(fit(name, X, y, side=side, **params).selected_, record["selected"])
+
+
+@pytest.mark.parametrize("name", sorted(COMPANIONS - {"ls_svm_loo"}))
+def test_both_sides_give_one_model_on_other_data(name):
+    formulation = svmopt.get(name)
+    X, y = noisy_curve(33, 3, seed=7) if formulation.task == "regressor" else two_classes(33, seed=7)
+    kernel = {} if formulation.linear else {"kernel": "laplacian", "gamma": 0.4}
+    models = [fit(name, X[:27], y[:27], side=side, tol=1e-8, **kernel) for side in ("primal", "dual")]
+    primal, dual = (getattr(model, "decision_function", model.predict)(X) for model in models)
+    assert_allclose(dual, primal, rtol=0, atol=1e-3 * abs(primal).max())
