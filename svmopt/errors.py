@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 
 class SvmoptError(ValueError):
@@ -16,12 +17,29 @@ class FormulationError(SvmoptError):
     """The formulation itself is at fault: not convex, a shape mistake, a wrong dual."""
 
 
-class InfeasibleError(SvmoptError):
-    """No point satisfies the constraints. `multipliers` holds the proof, by constraint name, where there is one."""
+@dataclass(frozen=True)
+class Overlap:
+    """A point in the convex hulls of both classes: each side maps rows of X to weights that add up to one.
 
-    def __init__(self, message: str, multipliers: dict[str, object] | None = None) -> None:
+    `point` gives its coordinates. Under a kernel it lies in feature space, and `point` is None.
+    """
+
+    positive: dict[int, float]
+    negative: dict[int, float]
+    point: tuple[float, ...] | None
+
+
+class InfeasibleError(SvmoptError):
+    """No point satisfies the constraints. `multipliers` holds the proof, by constraint name, where there is one.
+
+    Where the constraints ask a function to separate two sets of rows, `overlap` shows why none can.
+    """
+
+    def __init__(
+        self, message: str, multipliers: dict[str, object] | None = None, overlap: Overlap | None = None
+    ) -> None:
         super().__init__(message)
-        self.multipliers = multipliers or {}
+        self.multipliers, self.overlap = multipliers or {}, overlap
 
 
 class UnboundedError(SvmoptError):

@@ -123,6 +123,6 @@ def _in_words(overlap: Overlap) -> str:
         shown = [f"{x if abs(x) > 1e-14 * largest else 0:.6g}" for x in overlap.point[:_MOST_SHOWN]]
         subject, form = f"The point ({', '.join(shown)}{', ...' * (len(overlap.point) > _MOST_SHOWN)})", "X[{}]"
     return (
-        f"{subject} lies in the convex hulls of both sides: it is {combination(overlap.positive, form)} on the positive "
-        f"side, and {combination(overlap.negative, form)} on the negative (see this error's `overlap`). "
+        f"{subject} lies in the convex hulls of both sides: it is {combination(overlap.positive, form)} on the "
+        f"positive side, and {combination(overlap.negative, form)} on the negative (see this error's `overlap`). "
     )
