@@ -100,7 +100,7 @@ class Curve:
         events = []
         for earlier, later in self.turns:
             below, above = self._statuses(earlier), self._statuses(later)
-            for i in np.flatnonzero(earlier.place != later.place):
+            for i in np.flatnonzero(earlier.place != later.place).tolist():
                 events.append((later.start, self._rows(i), STATUSES[below[i]], STATUSES[above[i]]))
         return events
 

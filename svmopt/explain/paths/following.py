@@ -17,6 +17,7 @@ from sklearn.base import clone
 from svmopt.arrays import Array
 from svmopt.compiler import starts
 from svmopt.compiler.repair import Structure
+from svmopt.data import wording
 from svmopt.errors import DegenerateWarning, InfeasibleError, InputError, SvmoptError, UnboundedError, unknown_name
 from svmopt.estimators import Estimator
 from svmopt.explain.paths.families import Curve, Family
@@ -88,8 +89,8 @@ class Path:
         about = f"{self._fitter.estimator.formulation.name} in {self.param}, from {self.span[0]:g} to {self.span[1]:g}"
         if not self.exact:
             return f"A grid of {len(self.values)} fits of {about}. It is not the exact path: {self.reason}."
-        count = f"{len(self.breakpoints):,} breakpoint{'s' * (len(self.breakpoints) != 1)}"
-        return f"The exact path of {about}, with {count}." + f" It ends there because {self.reason}." * bool(
+        turns = wording.count(len(self.breakpoints), "breakpoint")
+        return f"The exact path of {about}, with {turns}." + f" It ends there because {self.reason}." * bool(
             self.reason
         )
 

@@ -130,11 +130,11 @@ class _Walk:
         """Walk up from t. Returns why it ended before `stop`, if it did."""
         try:
             self._invert()
-            for i in np.flatnonzero(self.side):
+            for i in np.flatnonzero(self.side).tolist():
                 self.held[:, i] = (self.lower if self.side[i] < 0 else self.upper)[:, i]
             self._sum_pull()
             stalled, scale = 0, np.abs(self.q[:, : self.size]).max(axis=1).tolist()
-            pace = max(abs(line[1]).max() for line in (self.q, self.lower, self.upper))
+            pace = max(float(abs(line[1]).max()) for line in (self.q, self.lower, self.upper))
             while stalled < 1000 + 20 * self.size:
                 x, g = self._solve(*_moved(self.held, self.pull, t))
                 noise = _noise(x, self.q, self.roots, t)

@@ -150,12 +150,12 @@ class Scene:
         statuses = self.statuses()
         rings = {f"{STATUSES[code]} support vector": np.flatnonzero(statuses == code) for code in (1, 2)}
         if not statuses.any():
-            rings = {"support vector": getattr(self.model, "support_", [])}
+            rings = {"support vector": np.asarray(getattr(self.model, "support_", []))}
         for label, rows in rings.items() if by_status else []:
             if 0 < len(rows) < len(xy):
                 edge, width = ("#8a929c", 0.7) if label.startswith("bound") else (INK, 1.2)
                 size = 3.6 * _size(len(xy))
-                ax.scatter(*xy[rows].T, size, "none", edgecolors=edge, linewidths=width, label=label, zorder=4)
+                ax.scatter(*xy[rows].T, s=size, c="none", edgecolors=edge, linewidths=width, label=label, zorder=4)
 
 
 @dataclass(frozen=True)

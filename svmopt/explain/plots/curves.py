@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from sklearn.utils.validation import check_is_fitted
 
+from svmopt.data.wording import count
 from svmopt.diagnostics.record import STATUSES
 from svmopt.errors import InputError
 from svmopt.explain.paths.following import Path
@@ -127,5 +128,7 @@ def path(traced: Path, *, ax: Axes | None = None) -> Axes:
     ax.autoscale_view()
     ax.margins(y=0.08)
     name = literal(traced.param)
-    title = f"exact path, {len(traced.breakpoints):,} breakpoints" if traced.exact else f"grid of {len(values)} fits"
+    title = (
+        f"exact path, {count(len(traced.breakpoints), 'breakpoint')}" if traced.exact else f"grid of {len(values)} fits"
+    )
     return finish(ax, title, name, f"coefficient / {name}" if relative else "coefficient")

@@ -1,6 +1,6 @@
 """Plots of the space that the points lie in."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +14,7 @@ from scipy.spatial import ConvexHull, QhullError
 from svmopt.arrays import Array
 from svmopt.errors import InputError, Overlap
 from svmopt.explain.plots.canvas import INK, Mesh, Scene, axes, colour, finish, literal, scatter
+from svmopt.explain.rules.rulesets import RuleSet
 from svmopt.kernels import dense
 from svmopt.modeling.points import as_matrix
 from svmopt.modeling.tracing import per_row
@@ -104,15 +105,19 @@ def knowledge_sets(model: Any, X: Any, y: Any, knowledge: Any, *, ax: Axes | Non
     return finish(ax, scene.name, *scene.names)
 
 
-def rule_boxes(model: Any, X: Any, y: Any, rules: Iterable[Any], *, ax: Axes | None = None) -> Axes:
-    """The boundary, with the boxes that `svmopt.linear_rules` found."""
+def rule_boxes(model: Any, X: Any, y: Any, rules: RuleSet, *, ax: Axes | None = None) -> Axes:
+    """The boundary, with the box of each rule that `svmopt.linear_rules` or `svmopt.surrogate_rules` found."""
     scene = Scene.of(model, X, y)
+    if scene.classes is None:
+        raise InputError(f"Rule boxes need a classifier and its labels, and {scene.name} is not one.")
     xy, ax = scene.plane("Rule boxes"), axes(ax)
     _in_plane(ax, scene, xy, margins=[], by_status=False)
-    view = Mesh.around(xy).points[[0, -1]]
-    for rule in rules:
-        low, high = np.clip([rule.lower, rule.upper], *view)
-        tint, label = colour(list(model.classes_).index(rule.label)), f"rule for {literal(rule.label)}"
+    for rule in rules.rules:
+        low, high = Mesh.around(xy, steps=2).points[[0, -1]]
+        for condition in (*rules.ranges, *rule.conditions):
+            j = rules.features.index(condition.feature)
+            low[j], high[j] = np.clip([condition.low, condition.high], low[j], high[j])
+        tint, label = colour(list(model.classes_).index(rule.prediction)), f"rule for {literal(rule.prediction)}"
         ax.add_patch(Rectangle(tuple(low), *(high - low), facecolor=to_rgba(tint, 0.2), edgecolor=tint, label=label))
     return finish(ax, scene.name, *scene.names)
 
@@ -133,7 +138,7 @@ def hulls(X: Any, y: Any, overlap: Overlap | None = None, *, ax: Axes | None = N
         for row in [*overlap.positive, *overlap.negative]:
             tint = colour(int(np.searchsorted(classes, labels[row])))
             ax.plot(*np.transpose([xy[row], overlap.point]), color=tint, linestyle="--", linewidth=1.2)
-        ax.scatter(*overlap.point, 150, INK, marker="*", label="in both hulls", zorder=5)
+        ax.scatter(*overlap.point, s=150, c=INK, marker="*", label="in both hulls", zorder=5)
     return finish(ax, "convex hulls", *map(literal, getattr(X, "columns", ["x1", "x2"])))
 
 
