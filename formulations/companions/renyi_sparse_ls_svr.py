@@ -28,7 +28,7 @@ def by_entropy(space: Space, X: Points) -> Iterator[tuple[int, Array]]:
     """Each row with its column of K: the most central first, then whichever makes -log(mean of K_SS) largest."""
     diagonal = space.diagonal(X)
     crowding = diagonal - diagonal.min()  # what a row would add to the sum of K_SS, less a constant
-    row = int(space.fixed(X, np.ones(len(X)))(X).argmax())
+    row = int(space.operator(X).times(np.ones(len(X))).argmax())
     for _ in range(len(X)):
         column = space.gram(X, X[row])[:, 0]
         yield row, column
