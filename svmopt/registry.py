@@ -4,6 +4,7 @@ import importlib
 import pkgutil
 import runpy
 import threading
+import warnings
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.metadata import entry_points
@@ -182,9 +183,17 @@ def _load_packages() -> None:
         _loaded = True
         try:
             for name in _providers():
-                package = importlib.import_module(name)
-                for module in pkgutil.walk_packages(getattr(package, "__path__", []), f"{name}."):
-                    importlib.import_module(module.name)
-        except BaseException:
+                _import_tree(name)
+        except KeyboardInterrupt:
             _loaded = False
             raise
+
+
+def _import_tree(name: str) -> None:
+    try:
+        package = importlib.import_module(name)
+    except Exception as error:  # one broken package must not take the others' formulations with it
+        warnings.warn(f"The formulations in {name} are missing: {type(error).__name__}: {error}", stacklevel=2)
+        return
+    for module in pkgutil.iter_modules(getattr(package, "__path__", []), f"{name}."):
+        _import_tree(module.name)

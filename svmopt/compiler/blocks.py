@@ -139,7 +139,11 @@ class Maxima:
         vertices = np.zeros((len(bases), m))
         np.put_along_axis(vertices, bases, np.linalg.solve(self.L[bases].mT, -c[:, None])[:, :, 0], axis=1)
         feasible = (vertices[:, blocks.equalities :] > -1e-13).all(axis=1)
-        if not feasible.any():
+        # A ray of the polytope is a hard constraint on the outer columns, which vertices cannot express.
+        rays = np.linalg.solve(self.L[bases].mT, -self.L.T[None])
+        outside = (bases[:, :, None] != np.arange(m)).all(axis=1)
+        signed = (bases >= blocks.equalities)[:, :, None]
+        if not feasible.any() or (((rays > -1e-13) | ~signed).all(axis=1) & outside).any():
             raise Unrecognised
         self.bases, vertices = bases[feasible], vertices[feasible]
         vertices = vertices[np.unique(vertices.round(12) + 0.0, axis=0, return_index=True)[1]]

@@ -76,9 +76,9 @@ class Canonical:
     constraints: dict[str, ConstraintRows]
     owners: Array  # for each column, the number of its cvxpy variable, or -1 for a function's values and norm
 
-    @cached_property
+    @property
     def curvatures(self) -> Array:
-        return np.asarray(self.program.P.diagonal())
+        return self.program.curvatures
 
     @cached_property
     def coupled(self) -> Array:
@@ -108,7 +108,7 @@ def canonicalise(source: Program) -> Canonical:
     variables = problem.variables()
     if not variables:
         raise FormulationError("The program has no unknowns: no cvxpy variable or function appears in it.")
-    plain = {v.id: _Plain(v) for v in variables if any(x is not None and x is not False for x in v.attributes.values())}
+    plain = {v.id: _Plain(v) for v in variables if has_attributes(v)}
     if plain:
         swaps = {id(stand_in.variable): stand_in.signed for stand_in in plain.values()}
         constraints = {name: constraint.tree_copy(swaps) for name, constraint in constraints.items()}
@@ -157,6 +157,10 @@ def canonicalise(source: Program) -> Canonical:
     cones = Cones(dims.zero, dims.nonneg, tuple(dims.soc), tuple(dims.psd), dims.exp, tuple(dims.p3d))
     program = ConeProgram(P, c, A, data["b"], cones, float(inverse[-1]["offset"]), integers)
     return Canonical(source, program, functions, placed, named, owners)
+
+
+def has_attributes(variable: Any) -> bool:
+    return any(value is not None and value is not False for value in variable.attributes.values())
 
 
 class _Plain:

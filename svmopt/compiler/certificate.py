@@ -10,7 +10,7 @@ import numpy as np
 
 from svmopt.arrays import Array
 from svmopt.compiler.canonical import Canonical, FunctionColumns
-from svmopt.compiler.duality import Direction
+from svmopt.compiler.duality import Direction, Proposal
 from svmopt.kernels import FeatureGram
 
 
@@ -18,9 +18,9 @@ from svmopt.kernels import FeatureGram
 class Certificate:
     primal: float
     dual: float
+    size: float  # the larger objective or, if the optimum cannot be told from zero, the size of the objective's terms
     residuals: dict[str, float]
     error: float  # the least tol at which this is certified
-    scale: float  # the size of the objective's terms, against which it may count as zero
 
     @property
     def absolute_gap(self) -> float:
@@ -28,14 +28,13 @@ class Certificate:
 
     @property
     def relative_gap(self) -> float:
-        size = self.scale if _is_zero(self.primal, self.scale) else max(abs(self.primal), abs(self.dual))
-        return self.absolute_gap / size
+        return self.absolute_gap / self.size
 
 
-def certify(canonical: Canonical, directions: list[Direction], x: Array, v: Array, bound: float | None) -> Certificate:
-    """x must hold the values and norms that the directions give on the data. `bound` replaces the dual's value."""
-    program = canonical.program
-    A, cones, sizes = program.A, program.cones, abs(program.A)
+def certify(canonical: Canonical, proposal: Proposal, exact_slacks: bool) -> Certificate:
+    """The proposal's x must hold the values and norms that its directions give on the data."""
+    program, directions, x, v, bound = canonical.program, proposal.directions, proposal.x, proposal.v, proposal.bound
+    A, cones, (sizes, column_sizes) = program.A, program.cones, program.sizes
     primal = program.objective(x)
     slack = program.b - A @ x
     violation = abs(slack - cones.nearby(slack))
@@ -44,19 +43,19 @@ def certify(canonical: Canonical, directions: list[Direction], x: Array, v: Arra
     # An entry near zero is judged against the typical one, and each row in its own units.
     reach = sizes @ np.ones(len(x))
     demands = abs(program.b[reach > 0]) / reach[reach > 0]
-    typical = min(abs(x).mean(), demands.max(initial=0.0) or np.inf) or 1.0
+    unit = demands.max(initial=0.0)
+    typical = min(abs(x).mean() + 1e-3 * unit, unit or np.inf) or 1.0
     primal_residual = _worst(violation, sizes @ abs(x) + abs(program.b) + typical * reach)
 
     # Where P is diagonal the Lagrangian has a closed-form minimum; elsewhere the primal point stands in for it.
-    pull, curvatures = program.c + v @ A, canonical.curvatures
+    pull, curvatures = program.c + program.transposed @ v, canonical.curvatures
     exact = (curvatures > 0) & ~canonical.coupled & (canonical.owners >= 0)
     stand_in = np.where(exact, -pull / np.where(exact, curvatures, 1.0), x)
     stand_in[[f.norm for f in canonical.functions]] = 0
     bent = program.P @ stand_in
     pull = pull + bent
     dual = program.constant - stand_in @ bent / 2 - program.b @ v
-    pull_sizes = abs(program.c) + abs(bent) + (abs(v) + (abs(v).mean() if len(v) else 0.0)) @ sizes
-    pull_sizes += 1e-3 * pull_sizes.mean()
+    pull_sizes = abs(program.c) + abs(bent) + column_sizes @ (abs(v) + (abs(v).mean() if len(v) else 0.0))
 
     ordinary = canonical.owners >= 0
     ordinary[program.integers] = False
@@ -78,22 +77,24 @@ def certify(canonical: Canonical, directions: list[Direction], x: Array, v: Arra
         stationarity = max(stationarity, misfit / max(abs(primal), asked, 1e-300))
 
     dual = float(dual) if bound is None else bound + program.constant
-    scale = float(abs(program.c) @ (abs(x) + typical) + abs(program.constant) + abs(program.b) @ abs(v)) or 1.0
-    # A zero has no relative gap, so the gap must be a millionth of tol, measured by the objective's terms.
-    size = 1e-6 * scale if _is_zero(primal, scale) else max(abs(primal), abs(dual))
-    gap = abs(primal - dual) + doubt
-    error = max(0.0 if _is_zero(primal, scale) and gap <= 1e-14 * scale else gap / size, primal_residual, dual_residual)
+    gap, size = abs(primal - dual) + doubt, max(abs(primal), abs(dual))
+    scale = float(abs(program.c) @ (abs(x) + (unit or 1.0)) + abs(program.constant) + abs(program.b) @ abs(v)) or 1.0
+    if exact_slacks:  # then a slack of zero adds no rounding, however much it would cost
+        noise = abs(program.constant) + (abs(program.c) + curvatures * abs(x) * exact) @ ((abs(x) + typical) * (x != 0))
+        is_zero, allowance = abs(primal) <= 1e-15 * noise, 1e-6
+    else:
+        is_zero, allowance = size <= 1e-9 * scale and gap >= 1e-3 * size, 1e-3
+    # A zero has no relative gap. Its absolute gap must be far below tol times the size of the objective's terms.
+    size = scale if is_zero else size
+    error = gap / size if not is_zero else gap / (allowance * scale) * (gap > 1e-6 * allowance * scale)
+    error = max(error, primal_residual, dual_residual)
     residuals = {
         "primal_feasibility": primal_residual,
         "dual_feasibility": dual_residual,
-        "stationarity": 0.0 if _is_zero(primal, scale) else float(stationarity),
+        "stationarity": 0.0 if is_zero else float(stationarity),
         "complementarity": float(abs(v @ slack) / size),
     }
-    return Certificate(primal, dual, residuals, float(error) if np.isfinite(gap + error) else np.inf, scale)
-
-
-def _is_zero(value: float, scale: float) -> bool:
-    return abs(value) <= 1e-15 * scale
+    return Certificate(primal, dual, size, residuals, float(error) if np.isfinite(gap + error) else np.inf)
 
 
 def _worst(errors: Array, sizes: Array) -> float:

@@ -13,9 +13,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from svmopt import progress
 from svmopt.compiler import starts
-from svmopt.compiler.canonical import canonicalise
-from svmopt.compiler.repair import Structure
 from svmopt.compiler.reporting import COLLAPSED, report
+from svmopt.compiler.reuse import structure_of
 from svmopt.compiler.search import search
 from svmopt.compiler.settings import Settings
 from svmopt.compiler.written import search_from_dual
@@ -80,7 +79,7 @@ def solve(program: Program, settings: Settings, written: Program | None = None) 
     """Solve one program; from its written dual, if one is given."""
     start = time.perf_counter()
     with serial_blas():
-        structure = Structure(canonicalise(program))
+        structure = structure_of(program)
         starts.record(structure)
         found = search(structure, settings) if written is None else search_from_dual(structure, written, settings)
         solution = report(structure, found, settings, time.perf_counter() - start)

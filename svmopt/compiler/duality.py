@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmopt.arrays import Array
-from svmopt.compiler.canonical import Canonical
+from svmopt.compiler.canonical import Canonical, FunctionColumns
 from svmopt.compiler.losses import Losses
 from svmopt.kernels import FeatureGram
 from svmopt.solvers.box import Answer, BoxQP, KernelTerm
@@ -36,26 +36,32 @@ class Proposal:
 
 def box_dual(canonical: Canonical, losses: Losses | None) -> BoxQP | None:
     """The box QP, if each norm appears only squared in the objective and all else is piecewise linear-quadratic."""
-    program, functions = canonical.program, canonical.functions
-    if losses is None or not len(losses.p) or canonical.cone != "QP" or canonical.coupled.any():
+    return dual_without_cones(canonical, losses) if canonical.cone == "QP" else None
+
+
+def dual_without_cones(canonical: Canonical, losses: Losses | None) -> BoxQP | None:
+    """The dual, leaving out the functions whose norms appear in constraints: each of those adds a cone."""
+    program = canonical.program
+    if losses is None or program.cones.polyhedral < len(program.b) or len(program.integers) or canonical.coupled.any():
         return None
-    if any(f.curvature <= 0 or canonical.curvatures[f.values].any() for f in functions):
+    if any(
+        not (f.curvature > 0 or f.norm_in_rows) or canonical.curvatures[f.values].any() for f in canonical.functions
+    ):
         return None
-    forms, terms = losses.forms, []
-    piece = np.repeat(np.arange(len(losses.p)), np.diff(forms.indptr))
-    for f in functions:
-        own = (forms.indices >= f.values.start) & (forms.indices < f.values.stop)
-        starts = np.concatenate([[0], np.cumsum(np.bincount(piece[own], minlength=len(losses.p)))])
-        entries = (forms.data[own], (forms.indices[own] - f.values.start).astype(np.int32), starts.astype(np.int32))
-        S = sp.csr_array(entries, shape=(len(losses.p), f.gram.size))
-        terms.append(KernelTerm(f.gram, S, np.arange(f.gram.size), f.curvature))
-    if len(losses.shared) * len(losses.p) > 1e8:
+    if not len(losses.p) or len(losses.shared) * len(losses.p) > 1e8:
         return None
-    E = shared_entries(losses)
-    constant = program.constant + losses.constant
-    return BoxQP(
-        terms, losses.p, losses.D, losses.lower, losses.upper, E, -program.c[losses.shared], losses.group, constant
-    )
+    terms = [kernel_term(losses, f, f.curvature) for f in canonical.functions if not f.norm_in_rows]
+    E, e, constant = shared_entries(losses), -program.c[losses.shared], program.constant + losses.constant
+    return BoxQP(terms, losses.p, losses.D, losses.lower, losses.upper, E, e, losses.group, constant)
+
+
+def kernel_term(losses: Losses, f: FunctionColumns, curvature: float) -> KernelTerm:
+    forms = losses.forms
+    own = (forms.indices >= f.values.start) & (forms.indices < f.values.stop)
+    starts = np.concatenate([[0], np.cumsum(own)])[forms.indptr].astype(np.int32)
+    entries = (forms.data[own], (forms.indices[own] - f.values.start).astype(np.int32), starts)
+    S = sp.csr_array(entries, shape=(len(losses.p), f.gram.size))
+    return KernelTerm(f.gram, S, np.arange(f.gram.size), curvature)
 
 
 def shared_entries(losses: Losses) -> Array:

@@ -9,6 +9,7 @@ The maximisers a are the variables of the dual.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,13 +69,15 @@ def find_losses(canonical: Canonical) -> Losses | None:
     pinned = canonical.coupled | (canonical.owners < 0)
     pinned[A.indices[A.indptr[rows] :]] = pinned[program.integers] = True
     A = A if rows == A.shape[0] else A[:rows]
-    local = ~pinned & ~_widely_shared(canonical.owners, A)
-    try:
+    for widely_shared in _guesses(canonical, A):
+        local = ~pinned & ~widely_shared
         outer_values = np.where(local[A.indices], 0.0, A.data)
         outer = sp.csr_array((outer_values, A.indices.copy(), A.indptr.copy()), shape=A.shape)
         outer.eliminate_zeros()
-        families = list(_families(canonical, A, local, np.diff(outer.indptr)))
-    except Unrecognised:
+        with suppress(Unrecognised):
+            families = list(_families(canonical, A, local, np.diff(outer.indptr)))
+            break
+    else:
         return None
 
     # A quadratic cost on a shared column is a piece with no bounds, and a linear cost on a value is a fixed piece.
@@ -107,15 +110,17 @@ def find_losses(canonical: Canonical) -> Losses | None:
     )
 
 
-def _widely_shared(owners: Array, A: Sparse) -> Array:
-    """Scalars, and short vectors such as thresholds that share rows with a longer variable.
+def _guesses(canonical: Canonical, A: Sparse) -> Iterator[Array]:
+    """Which columns are shared. A wrong guess costs only speed: a shared column is one more equality of the dual.
 
-    A wrong guess costs only speed: a shared column is one more equality of the dual.
+    First scalars, and short vectors such as thresholds that share rows with a longer variable. Failing that, also
+    every short variable that is free of cost and in many rows.
     """
+    owners = canonical.owners
     sizes = np.bincount(owners + 1)
     sizes[0] = 0
     size, degree = sizes[owners + 1], np.bincount(A.indices, minlength=len(owners))
-    shared = (size == 1) | (degree == 0)
+    shared = ((size == 1) & (degree > 1)) | (degree == 0)
     candidates = (size > 1) & (size <= _MOST_SHARED) & (size < size.max()) & (degree > 2)
     if candidates.any():
         row = np.repeat(np.arange(A.shape[0]), np.diff(A.indptr))
@@ -123,7 +128,9 @@ def _widely_shared(owners: Array, A: Sparse) -> Array:
         np.maximum.at(longest, row, size[A.indices])
         outgrown = A.indices[candidates[A.indices] & (longest[row] > size[A.indices])]
         shared |= np.isin(owners, owners[outgrown])
-    return np.asarray(shared)
+    yield shared
+    linking = (owners >= 0) & (size <= _MOST_SHARED) & (degree > 2) & (canonical.program.c == 0)
+    yield shared | np.isin(owners, owners[linking])
 
 
 def _families(canonical: Canonical, A: Sparse, local: Array, outer_sizes: Array) -> Iterator[Family]:

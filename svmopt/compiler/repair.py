@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
@@ -27,13 +28,16 @@ class Judged:
 
 @dataclass(frozen=True)
 class Structure:
-    """A canonical form with what the presolve found in it."""
+    """A canonical form with what the presolve found in it. `kept` is shared by the fits of one program."""
 
     canonical: Canonical
+    kept: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def losses(self) -> Losses | None:
-        return find_losses(self.canonical) if self.canonical.functions else None
+        if "losses" not in self.kept:
+            self.kept["losses"] = find_losses(self.canonical) if self.canonical.functions else None
+        return cast(Losses | None, self.kept["losses"])
 
     @cached_property
     def box(self) -> BoxQP | None:
@@ -72,7 +76,8 @@ class Structure:
             # When the optimum is w = 0, solvers leave noise, which is no model.
             nothing = [direction.scaled(0.0) for direction in proposal.directions]
             collapsed = self._settled(replace(proposal, directions=nothing, x=np.zeros(len(x))))
-            if collapsed.error <= max(tol, judged.error) and collapsed.certificate.primal <= judged.certificate.primal:
+            no_worse = collapsed.certificate.primal <= judged.certificate.primal
+            if (no_worse and collapsed.error <= max(tol, judged.error)) or collapsed.error <= tol < judged.error:
                 return collapsed
         return judged
 
@@ -100,8 +105,9 @@ class Structure:
                 x[losses.shared] += middle((low, high)) * step
                 u += middle((low, high)) * speed
             x = losses.complete(x)
-        certificate = certify(self.canonical, proposal.directions, x, proposal.v, proposal.bound)
-        return Judged(replace(proposal, x=x), certificate, ranges)
+        proposal, program = replace(proposal, x=x), self.canonical.program
+        exact_slacks = losses is not None and program.cones.polyhedral == len(program.b)
+        return Judged(proposal, certify(self.canonical, proposal, exact_slacks), ranges)
 
     def _stretched(self, judged: Judged) -> Judged:
         """Scale the whole model. Under a hard margin or a large C, a hair's stretch removes slack that rounding left."""

@@ -52,7 +52,7 @@ def report(structure: Structure, found: Found, settings: Settings, seconds: floa
         seconds=seconds,
         point_columns=tables,
     )
-    solution = Solution(diagnostics, functions, values)
+    solution = Solution(diagnostics, functions, values, settings.clock.expired and not diagnostics.certified)
     solution.assign()
     return solution
 
@@ -88,7 +88,7 @@ def _notes(structure: Structure, judged: Judged) -> list[str]:
         for place in np.flatnonzero(np.isin(columns.columns, list(judged.ranges))):
             low, high = judged.ranges[int(columns.columns[place])]
             name = columns.variable.name() + (f"[{place}]" if columns.variable.size > 1 else "")
-            choice = "midpoint" if np.isfinite(low + high) else "finite end"
+            choice = "midpoint" if np.isfinite([low, high]).all() else "finite end"
             notes.append(
                 f"{name} is not unique: any value in [{low:.6g}, {high:.6g}] is optimal, and the {choice} is used."
             )

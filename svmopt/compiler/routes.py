@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
+import scipy.sparse as sp
 
 from svmopt.arrays import Array
 from svmopt.compiler import starts
+from svmopt.compiler.bounded_norms import bounded_norms, solve_bounded_norms
 from svmopt.compiler.conic import Lifted, lift, proposals
 from svmopt.compiler.duality import Proposal, proposal_from
 from svmopt.compiler.repair import Structure
@@ -19,8 +21,10 @@ from svmopt.solvers.box import Answer, BoxQP, Stuck
 from svmopt.solvers.branching import BRANCH_AND_BOUND, with_rows
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.cones import ConeAnswer, ConeProgram
+from svmopt.solvers.coordinates import descend
 from svmopt.solvers.decomposition import decompose
 from svmopt.solvers.eigen import EIGENVECTOR, is_eigenproblem
+from svmopt.solvers.elimination import eliminate
 from svmopt.solvers.external import SOLVERS, ConeSolver
 from svmopt.solvers.linear import solve_linear
 
@@ -63,6 +67,9 @@ def routes(structure: Structure, settings: Settings) -> Iterator[Route]:
             yield Route("path", "a point on the solution path", lambda: iter([proposal]))
         for name, reason, solve in _box_solvers(structure.box):
             yield Route(name, reason, partial(_from_box, structure, solve, settings))
+    if settings.solver == "auto" and settings.side != "primal" and (qp := bounded_norms(structure)) is not None:
+        reason = "the dual is a box QP with a cone for each bounded norm"
+        yield Route("interior point", reason, partial(solve_bounded_norms, structure, qp, settings))
     lifted = cache(partial(lift, structure.canonical))
     if settings.solver == "auto" and not structure.canonical.functions and is_eigenproblem(structure.canonical.program):
         solve_it = partial(_from_cone, structure, lifted, EIGENVECTOR, settings)
@@ -91,8 +98,16 @@ def cone_solvers(cone: str, program: ConeProgram, choice: str) -> list[ConeSolve
 
 def _box_solvers(qp: BoxQP) -> Iterator[tuple[str, str, BoxSolver]]:
     unbounded = not (np.isfinite(qp.lower).any() or np.isfinite(qp.upper).any())
+    if qp.is_linear and (smaller := eliminate(qp)) is not None:
+        name, reason, solve = next(_box_solvers(smaller[0]))
+        reason = f"once its squared losses are factored, {reason}"
+        yield name, reason, lambda _, tol, clock: map(smaller[1], solve(smaller[0], tol, clock))
     if qp.is_linear:
-        width = sum(term.gram.features().shape[1] for term in qp.terms)
+        features = [term.gram.features() for term in qp.terms]
+        width = sum(F.shape[1] for F in features)
+        is_sparse = all(map(sp.issparse, features)) and sum(F.nnz for F in features) < 0.2 * width * qp.size
+        if is_sparse and not qp.has_groups and width > 50 and qp.size > 1000:
+            yield "coordinate descent", "the dual is a box QP on sparse features", descend
         if width <= (2000 if unbounded else 400) and width * qp.size <= 4e8:
             yield "interior point", f"the dual is a box QP of rank {width}", solve_linear
     if unbounded and qp.size <= least_squares.LARGEST_FACTORED:
@@ -127,7 +142,7 @@ def cone_answers(
         require_memory(8 * order**4, f"Clarabel on a semidefinite block of order {order}", "Use solver='scs'.")
     accuracy = max(settings.tol / 30 if solver.name == "scs" else min(settings.tol / 100, 1e-8), 1e-13)
     unit = 1.0
-    for _ in range(2):
+    for is_retry in (False, True):
         scaled = replace(program, P=program.P / unit, c=program.c / unit)
         try:
             answer = solver.solve(scaled, accuracy, clock.remaining)
@@ -135,6 +150,8 @@ def cone_answers(
             raise
         except (ValueError, RuntimeError) as error:
             raise Stuck(f"failed with {error}") from error
+        if is_retry and answer.status != "answered":
+            return
         if answer.status in ("infeasible", "unbounded"):
             raise _impossible(answer, lifted)
         if len(program.integers) and answer.x is not None:
@@ -150,7 +167,8 @@ def cone_answers(
             return
         # Solvers stop on absolute tolerances too, so the second try sees an objective of about one.
         size = abs(program.objective(answer.x))
-        unit, accuracy = size if 1e-14 < size < 1e14 else 1.0, max(accuracy / 1000, 1e-14)
+        doubt = 0.0 if structure.losses else abs(answer.v @ (program.b - program.A @ answer.x))
+        unit, accuracy = np.clip(size, 1e-12, 1e14) if size > 100 * doubt else 1.0, max(accuracy / 1000, 1e-14)
 
 
 def _with_integers_fixed(program: ConeProgram, answer: ConeAnswer, cone: str, accuracy: float) -> ConeAnswer:
@@ -167,7 +185,7 @@ def _with_integers_fixed(program: ConeProgram, answer: ConeAnswer, cone: str, ac
 
 def _impossible(answer: ConeAnswer, lifted: Lifted) -> Impossible:
     """Check the solver's ray, since solvers also say this of problems that are merely badly scaled."""
-    program, sizes = lifted.program, abs(lifted.program.A)
+    program, sizes = lifted.program, lifted.program.sizes[0]
     if answer.status == "infeasible" and answer.v is not None:
         v = program.cones.nearby(answer.v, dual=True)
         leak = abs(v @ program.A) <= 1e-9 * (abs(v) + abs(v).mean()) @ sizes

@@ -6,12 +6,11 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from svmopt.arrays import Array
 from svmopt.compiler.repair import Structure
 from svmopt.solvers.box import Answer, BoxQP
 
 _remembered: ContextVar[dict[bytes, Answer] | None] = ContextVar("remembered", default=None)
-_given: ContextVar[list[Array] | None] = ContextVar("given", default=None)
+_given: ContextVar[list[Answer] | None] = ContextVar("given", default=None)
 _recorded: ContextVar[list[Structure] | None] = ContextVar("recorded", default=None)
 _MOST_REMEMBERED = 1024
 
@@ -43,9 +42,9 @@ def record(structure: Structure) -> None:
 
 
 @contextmanager
-def starting_from(*vectors: Array) -> Iterator[None]:
-    """Each box QP solved inside the block gets the next vector as its first proposal, judged like any other."""
-    token = _given.set(list(vectors))
+def starting_from(*answers: Answer) -> Iterator[None]:
+    """Each box QP solved inside the block gets the next answer as its first proposal, judged like any other."""
+    token = _given.set(list(answers))
     try:
         yield
     finally:
@@ -54,11 +53,10 @@ def starting_from(*vectors: Array) -> Iterator[None]:
 
 def given_answer(qp: BoxQP) -> Answer | None:
     waiting = _given.get()
-    if not waiting or len(a := waiting.pop(0)) != qp.size:
+    answer = waiting.pop(0) if waiting else None
+    if answer is None or (len(answer.shifts), len(answer.a)) != qp.E.shape:
         return None
-    a = np.clip(a, qp.lower, qp.upper)
-    free = (a > qp.lower) & (a < qp.upper)
-    return Answer(a, np.linalg.lstsq(qp.E[:, free].T, qp.gradient(a)[free])[0])
+    return Answer(np.clip(answer.a, qp.lower, qp.upper), answer.shifts)
 
 
 def recall(qp: BoxQP) -> Answer | None:

@@ -36,7 +36,8 @@ def search_from_dual(structure: Structure, written: Program, settings: Settings)
         raise FormulationError(f"The written dual is wrong: the primal's optimum is {optimum:.8g}. {error}") from error
     solution = report(dual, found, settings, 0.0)
     allowed = 10 * max(reference.judged.error, found.judged.error, settings.tol)
-    if abs(solution.objective - optimum) > allowed * max(abs(optimum), 1e-6 * certificate.scale):
+    zeros = [c.size * 1e-9 for c in (certificate, found.judged.certificate) if c.size > 2 * abs(c.primal)]
+    if abs(solution.objective - optimum) > allowed * abs(optimum) + sum(zeros):
         raise FormulationError(
             f"The written dual is wrong: its optimum is {solution.objective:.8g}, and the primal's is {optimum:.8g}. "
             "svmopt.check(formulation) says what differs."

@@ -13,7 +13,7 @@ from svmopt.arrays import Array, Matrix
 from svmopt.errors import InputError, unknown_name
 from svmopt.kernels import loops
 from svmopt.kernels.cache import CachedRows
-from svmopt.kernels.gram import FeatureGram, Gram, dense, require_room_for_matrix
+from svmopt.kernels.gram import FeatureGram, Gram, dense, require_room_for_matrix, rows_of
 from svmopt.kernels.tiles import Operand, Pairing, Tiles
 from svmopt.storage import storable
 
@@ -51,7 +51,7 @@ class Kernel:
         if not np.isfinite(diagonal**2).all():
             raise InputError(f"The kernel overflows on these data: k(x, x) reaches {diagonal.max():g}. Scale X.")
         pairing = self.pair(points, points)
-        if isinstance(pairing, Tiles) and len(rows) > 700 and pairing.features >= (32 if sp.issparse(points) else 48):
+        if isinstance(pairing, Tiles) and len(rows) > 700 and pairing.features >= (64 if sp.issparse(points) else 160):
             pairing = CachedRows(pairing, len(diagonal))
         return Gram(pairing, diagonal)
 
@@ -63,7 +63,7 @@ class _Unproven(Kernel):
         require_room_for_matrix(len(rows), len(rows), copies=3)
         K = self.matrix(points, self.centres(points, rows))
         _require_semidefinite(K)
-        return Gram(_Stored(K, np.arange(len(K))), K.diagonal().copy())
+        return stored_gram(K)
 
 
 @storable("linear kernel")
@@ -186,12 +186,15 @@ class Custom(_Unproven):
 class _Stored:
     K: Array
     places: Array
+    symmetric: bool = False
 
     def matrix(self, rows: Array, columns: Array, single: bool = False) -> Array:
-        return self.K[np.ix_(rows, self.places[columns])]
+        return rows_of(self.K, rows).take(self.places[columns], axis=1)
 
     def product(self, rows: Array, columns: Array, coefficients: Array, single: bool = False) -> Array:
-        return self.matrix(rows, columns) @ coefficients
+        if self.symmetric:  # whole rows are much faster to gather than columns
+            return np.asarray((coefficients.T @ rows_of(self.K, columns)).T[rows])
+        return np.asarray(self.matrix(rows, columns) @ coefficients)
 
 
 @dataclass(frozen=True)
@@ -212,6 +215,10 @@ class _Called:
     def product(self, rows: Array, columns: Array, coefficients: Array, single: bool = False) -> Array:
         parts = np.array_split(rows, 1 + len(rows) * len(columns) // 10_000_000)
         return np.vstack([self.matrix(part, columns) @ coefficients for part in parts])
+
+
+def stored_gram(K: Array) -> Gram:
+    return Gram(_Stored(K, np.arange(len(K)), symmetric=True), K.diagonal().copy())
 
 
 def make_kernel(kernel: Any, X: Matrix, gamma: Any = "scale", degree: Any = 3, coef0: Any = 0.0) -> Kernel:

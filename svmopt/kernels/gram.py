@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from svmopt.arrays import Array, Matrix
 from svmopt.kernels.tiles import Pairing
 from svmopt.limits import require_memory
+from svmopt.threads import serial_blas
 
 
 def dense(matrix: Matrix) -> Array:
@@ -15,6 +16,13 @@ def dense(matrix: Matrix) -> Array:
         require_memory(8 * rows * columns, f"A dense copy of {rows:,} x {columns:,} sparse data", "Use fewer features.")
         matrix = matrix.toarray()
     return np.asarray(matrix)
+
+
+def rows_of(matrix: Matrix, rows: Array) -> Matrix:
+    """matrix[rows], with no copy if that is all of it."""
+    if len(rows) == matrix.shape[0] and (rows[1:] > rows[:-1]).all():
+        return matrix
+    return matrix[rows] if sp.issparse(matrix) else matrix.take(rows, axis=0)
 
 
 def require_room_for_matrix(rows: int, columns: int, copies: int = 1) -> None:
@@ -33,7 +41,8 @@ def factorise(K: Array) -> tuple[Array, Array]:
         return np.zeros((len(K), 0)), np.arange(0)
     # Pivots at the level of K's own rounding spoil the factor; K may have been made in single precision.
     for floor in (1e-14 * largest, 1e-10 * largest, 1e-6 * largest):
-        lower, order, rank, _ = scipy.linalg.lapack.dpstrf(K, lower=True, tol=floor)
+        with serial_blas.lifted(len(K) > 1200):
+            lower, order, rank, _ = scipy.linalg.lapack.dpstrf(K.T, lower=True, tol=floor)
         F = np.empty((len(K), rank))
         F[order - 1] = np.tril(lower[:, :rank])
         if (np.einsum("ij,ij->i", F, F) - diagonal).max() <= 100 * floor:
@@ -109,16 +118,23 @@ class FeatureGram(Gram):
         super().__init__(pairing, diagonal)
         self.matrix = features
 
+    def weights(self, coefficients: Array) -> Array:
+        """The sum of coefficients_i x_i."""
+        if np.count_nonzero(coefficients) > self.size / 8:
+            return np.asarray(coefficients @ self.matrix)
+        used = np.flatnonzero(coefficients)
+        return np.asarray(coefficients[used] @ rows_of(self.matrix, used))
+
     def product(self, rows: Array, columns: Array, coefficients: Array, single: bool = False) -> Array:
         return np.asarray((self.matrix @ (coefficients @ self.matrix[columns]))[rows])
 
     def times(self, coefficients: Array) -> Array:
-        return np.asarray(self.matrix @ (coefficients @ self.matrix))
+        return np.asarray(self.matrix @ self.weights(coefficients))
 
     def norm(self, coefficients: Array) -> float:
-        return float(np.linalg.norm(coefficients @ self.matrix))
+        return float(np.linalg.norm(self.weights(coefficients)))
 
     def features(self, rows: Array | None = None) -> Matrix:
         if rows is None:
             return self.matrix
-        return super().features(rows) if self.matrix.shape[1] > len(rows) else self.matrix[rows]
+        return super().features(rows) if self.matrix.shape[1] > len(rows) else rows_of(self.matrix, rows)

@@ -62,6 +62,7 @@ class Solution:
     diagnostics: Diagnostics
     functions: dict[Function, Fitted]
     values: list[tuple[Any, Array]]  # each cvxpy variable with its value
+    timed_out: bool = False  # max_time ran out first, so this may be far from optimal
 
     @property
     def objective(self) -> float:

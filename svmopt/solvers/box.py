@@ -38,6 +38,10 @@ class KernelTerm:
         taken = sp.csr_array((data, indices, starts), shape=(len(rows), len(used)))
         return KernelTerm(self.gram, taken, self.points[used], self.curvature)
 
+    def padded(self, count: int) -> "KernelTerm":
+        """With `count` more variables, which belong to no point."""
+        return replace(self, S=sp.vstack([self.S, sp.csr_array((count, self.S.shape[1]))], format="csr"))
+
     def spread(self, a: Array) -> Array:
         """S'a, without building the transpose."""
         return _spread(self.S.data, self.S.indices, self.S.indptr, a, self.S.shape[1])
@@ -47,6 +51,17 @@ class KernelTerm:
         coefficients = np.zeros(self.gram.size)
         coefficients[self.points] = self.spread(a) / -self.curvature
         return coefficients
+
+    @cached_property
+    def is_diagonal(self) -> bool:
+        S, counting = self.S, np.arange(self.S.shape[0] + 1)
+        return bool(
+            S.shape[0] == S.shape[1] == S.nnz and (S.indptr == counting).all() and (S.indices == counting[:-1]).all()
+        )
+
+    @cached_property
+    def is_identity(self) -> bool:
+        return self.is_diagonal and self.curvature == 1 and bool((self.S.data == 1).all())
 
     @property
     def width(self) -> int:
@@ -106,9 +121,10 @@ class BoxQP:
         Q = np.zeros((self.size, self.size)) if len(self.terms) != 1 else None
         for term in self.terms:
             S, K = term.S, term.gram.block(term.points, single)
-            if Q is None and S.shape[0] == S.shape[1] == S.nnz and _is_diagonal(S.indices, S.indptr):
+            if Q is None and term.is_diagonal:
                 Q = K
-                _scale(Q, S.data / np.sqrt(term.curvature))
+                if not term.is_identity:
+                    _scale(Q, S.data / np.sqrt(term.curvature))
             else:
                 Q = np.zeros((self.size, self.size)) if Q is None else Q
                 _add_congruence(Q, K, S.data / np.sqrt(term.curvature), S.indices, S.indptr)
@@ -128,7 +144,10 @@ class BoxQP:
 
     def features(self, parts: list[Matrix]) -> Matrix:
         """G, whose G G' is the kernel terms' Hessian, from features for each term's points."""
-        blocks = [(term.S / np.sqrt(term.curvature)) @ F for term, F in zip(self.terms, parts, strict=True)]
+        blocks = [
+            F if term.is_identity else (term.S / np.sqrt(term.curvature)) @ F
+            for term, F in zip(self.terms, parts, strict=True)
+        ]
         if len(blocks) == 1:
             return blocks[0]
         return sp.hstack(list(map(sp.csr_array, blocks)), "csr") if any(map(sp.issparse, blocks)) else np.hstack(blocks)
@@ -250,11 +269,6 @@ def _spread(data: Array, indices: Array, starts: Array, a: Array, width: int) ->
         for p in range(starts[i], starts[i + 1]):
             out[indices[p]] += data[p] * a[i]
     return out
-
-
-def _is_diagonal(indices: Array, starts: Array) -> bool:
-    counting = np.arange(len(starts))
-    return bool((starts == counting).all() and (indices == counting[:-1]).all())
 
 
 @vectorised

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -72,6 +73,20 @@ class ConeProgram:
     cones: Cones
     constant: float = 0.0
     integers: Array = field(default_factory=lambda: np.arange(0))
+
+    @cached_property
+    def curvatures(self) -> Array:
+        return np.asarray(self.P.diagonal())
+
+    @cached_property
+    def transposed(self) -> Sparse:
+        return self.A.T
+
+    @cached_property
+    def sizes(self) -> tuple[Sparse, Sparse]:
+        """|A| and its transpose."""
+        sizes = type(self.A)((abs(self.A.data), self.A.indices, self.A.indptr), shape=self.A.shape)
+        return sizes, sizes.T
 
     def objective(self, x: Array) -> float:
         return float(x @ (self.P @ x) / 2 + self.c @ x + self.constant)

@@ -17,11 +17,12 @@ from svmopt.solvers.box import Answer, BoxQP, Stuck
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.finishing import finish
 from svmopt.solvers.interior import interior_point
+from svmopt.solvers.newton import newton_step
 from svmopt.solvers.pairs import minimise_block
 from svmopt.solvers.systems import factor_flops, system_for
 
-BLOCK = 512
-WHOLE = 640  # up to this size, the problem is one block
+BLOCK = 768
+WHOLE = 800  # up to this size, the problem is one block
 
 
 @dataclass
@@ -31,6 +32,8 @@ class _State:
     stiffness: float = 0.0
     single: bool = True
     rounds: int = 0
+    last_newton: float = 0.0
+    patience: float = 1.0  # rounds must have cost this many Newton steps before the next
     effort: float = 0.0  # nanoseconds by a cost model, since a clock would make results vary from run to run
 
 
@@ -94,10 +97,23 @@ def _stage(whole: BoxQP, state: _State, gradient: Array, dual: float, target: fl
                 active, a, gradient, reduced, classes, ages = (
                     x[keep] for x in (active, a, gradient, reduced, classes, ages)
                 )
-        if state.effort > 3e6 + factor_flops(qp) * 0.6 + 4e3 * qp.size:
+        if state.effort > 1e7 + factor_flops(qp) * 0.8 + 4e3 * qp.size:
             a, state.shifts = _solve_directly(qp, a, gradient, missed, abs(dual), target, clock)
             state.single = False
             break
+
+        free = np.flatnonzero((a > qp.lower) & (a < qp.upper)) if gap < 0.01 else np.arange(0)
+        if 0 < len(free) < 7000 and state.effort - state.last_newton > state.patience * _newton_cost(len(free)):
+            part, state.last_newton = qp.subset(free), state.effort
+            better = newton_step(part, a[free], gradient[free] - np.dot(state.shifts, part.E), missed)
+            state.patience *= 1.2 if better else 2
+            if better is not None:
+                change, before = better[0] - a[free], gradient[free]
+                gradient += qp.response(part, change, state.single)
+                gradient[free] += part.D * change
+                dual -= change @ (before + gradient[free]) / 2 + state.shifts @ missed
+                a[free], state.shifts, missed = better[0], state.shifts + better[1], missed + part.E @ change
+                continue
 
         is_whole = qp.size <= WHOLE
         work = np.arange(qp.size) if is_whole else _working_set(qp, a, reduced, classes, ages, number)
@@ -108,7 +124,7 @@ def _stage(whole: BoxQP, state: _State, gradient: Array, dual: float, target: fl
             stiffness = np.array([0.0, state.stiffness])
         moved, local = a[work], gradient[work] - np.dot(state.shifts, block.E)
         dual -= state.shifts @ missed
-        box, enough = (block.E, block.group, block.lower, block.upper), violation * (0.03 if is_whole else 0.1)
+        box, enough = (block.E, block.group, block.lower, block.upper), violation * (0.03 if is_whole else 0.06)
         steps = minimise_block(Q, *box, moved, local, state.shifts, missed, stiffness, enough, 10 * len(work))
         change, local = moved - a[work], local + np.dot(state.shifts, block.E)
         gain = -(change @ (gradient[work] + local)) / 2
@@ -123,6 +139,10 @@ def _stage(whole: BoxQP, state: _State, gradient: Array, dual: float, target: fl
         state.rounds += 1
         state.effort += 5e4 + steps * len(work) * (2.5 if qp.has_groups else 0.8)
     state.a[active] = a
+
+
+def _newton_cost(size: int) -> float:
+    return 3e5 + 6 * size**2 + size**3 / 250
 
 
 def _first_stiffness(block: BoxQP, Q: Array, level: float) -> float:
@@ -143,7 +163,9 @@ def _may_move(qp: BoxQP, a: Array, reduced: Array, margin: float) -> Array:
 def _working_set(qp: BoxQP, a: Array, reduced: Array, classes: Array, ages: Array, number: int) -> Array:
     """The keenest to rise and to fall in each class, and, against zigzagging, the last round's free newcomers."""
     kinds = int(classes.max()) + 1
-    chosen = _choose(a, reduced, qp.lower, qp.upper, qp.group, classes, kinds, ages, number, BLOCK)
+    chosen = _choose(
+        a, reduced, qp.lower, qp.upper, qp.group, classes, kinds, ages, number, min(BLOCK, 2 * qp.size // 3)
+    )
     if qp.has_groups:
         touched = np.bincount(qp.group + 1, chosen)[qp.group + 1] > 0
         partners = np.flatnonzero(touched & (qp.group >= 0) & ((a > 0) | (reduced == 0)) & ~chosen)

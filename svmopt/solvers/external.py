@@ -103,6 +103,8 @@ def solve_ecos(program: ConeProgram, accuracy: float, seconds: float) -> ConeAns
     result = ecos.solve(c, sp.csc_matrix(A[zero:]), b[zero:], dims, *equalities, verbose=False, **tolerances)
     v = np.delete(np.concatenate([result["y"], result["z"]]), np.arange(split, split + added))[order]
     flag = result["info"]["exitFlag"]
+    if flag == -4:
+        raise KeyboardInterrupt
     return _answer(result["info"]["infostring"], flag in (1, 11), flag in (2, 12), result["x"][:size], v)
 
 
@@ -135,8 +137,10 @@ def solve_highs(program: ConeProgram, accuracy: float, seconds: float) -> ConeAn
     equality = np.arange(len(program.b)) < program.cones.zero
     highs = highspy.Highs()
     tolerance = max(accuracy, 1e-10)
-    options = {"output_flag": False, "time_limit": seconds, "mip_rel_gap": accuracy, "mip_abs_gap": 0.0}
+    options: dict[str, Any] = {"output_flag": False, "time_limit": seconds, "mip_rel_gap": accuracy, "mip_abs_gap": 0.0}
     options |= {f"{kind}_feasibility_tolerance": tolerance for kind in ("primal", "dual", "mip")}
+    if A.nnz > 50_000 and not (program.P.nnz or len(program.integers)):
+        options["solver"] = "ipm"  # its crossover still gives exact zeros
     for name, value in options.items():
         highs.setOptionValue(name, value)
     highs.addVars(size, np.full(size, -np.inf), np.full(size, np.inf))

@@ -1,6 +1,8 @@
 """Mehrotra's interior-point method for the box QP. Conditioning barely affects it; size does."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from svmopt.arrays import Array
 from svmopt.jit import vectorised
 from svmopt.solvers.box import BoxQP, Stuck
 from svmopt.solvers.clock import Clock
+from svmopt.solvers.norms import NormCone
 from svmopt.solvers.systems import System
 
 
@@ -17,10 +20,16 @@ class Interior:
     shifts: Array
     weights: Array  # on the system's features
     gap: float
+    multipliers: Sequence[Array] = ()  # of the cones
 
 
-def interior_point(qp: BoxQP, system: System, tol: float, clock: Clock, scale: float = 0.0) -> Interior:
-    """Iterate until the gap is under tol times the objective, or times `scale` if that is given, or stops falling."""
+def interior_point(
+    qp: BoxQP, system: System, tol: float, clock: Clock, scale: float = 0.0, cones: Sequence[NormCone] = ()
+) -> Interior:
+    """Iterate until the gap is under tol times the objective, or times `scale` if that is given, or stops falling.
+
+    Cones need a dense system.
+    """
     fixed = qp.lower == qp.upper
     # A grouped variable's upper bound follows from the others' lower bounds.
     bounded = np.array([np.isfinite(qp.lower) & ~fixed, np.isfinite(qp.upper) & ~fixed & (qp.group < 0)])
@@ -28,15 +37,18 @@ def interior_point(qp: BoxQP, system: System, tol: float, clock: Clock, scale: f
     rooms = np.where(bounded, [a - qp.lower, qp.upper - a], 1.0)
     prices = level * bounded
     shifts, weights = np.zeros(len(qp.E)), np.zeros(system.width)
-    pairs, initial = max(int(bounded.sum()), 1), abs(a).max() or 1.0
+    pairs, initial = max(int(bounded.sum()) + len(cones), 1), abs(a).max() or 1.0
+    for cone in cones:
+        cone.start(a, level)
     floor = np.where(fixed, np.inf if system.width else 1e30 * system.diagonal.max(), 0.0)
-    floor += np.where(bounded.any(axis=0) | (qp.D > 0), 1e-300, 1e-10 * level / initial)
+    damped = ~(bounded.any(axis=0) | (qp.D > 0) | fixed)  # nothing else keeps these out of the system's null space
+    floor += np.where(damped, 1e-9 * (system.diagonal + 1e-3 * system.diagonal.mean()), 0.0) + 1e-300
     best, idle, infeasibility = Interior(a, shifts, weights, np.inf), 0, 1.0
     for iteration in range(200):
         curved = system.times(a, weights)
-        reduced = qp.p + curved - np.dot(shifts, qp.E)
+        reduced = qp.p + curved - np.dot(shifts, qp.E) - sum(cone.push for cone in cones)
         missing, drift = qp.e - qp.E @ a, system.drift(a, weights)
-        complementarity = float(np.vdot(rooms, prices))
+        complementarity = float(np.vdot(rooms, prices)) + sum(cone.complementarity() for cone in cones)
         quadratic = weights @ weights + (qp.D * a) @ a if system.width else a @ curved
         dual = qp.constant - quadratic / 2 - qp.p @ a
         if not np.isfinite(dual + complementarity) or abs(a).max() > 1e20 * initial:
@@ -45,28 +57,32 @@ def interior_point(qp: BoxQP, system: System, tol: float, clock: Clock, scale: f
         gap = max(complementarity / scale, infeasibility) if scale else gap
         idle = 0 if gap < 0.9 * best.gap or gap > 1e-3 else idle + 1
         if gap <= best.gap or gap > 1e-3:
-            best = Interior(np.clip(a, qp.lower, qp.upper), shifts, weights, gap)
-        vanishing = complementarity < 1e-22 * level * initial and infeasibility < 1e-12  # the optimum is zero
+            best = Interior(np.clip(a, qp.lower, qp.upper), shifts, weights, gap, [cone.z for cone in cones])
+        vanishing = complementarity < 1e-18 * level * initial and infeasibility < 1e-12  # the optimum is zero
         if gap <= tol or idle >= 4 or vanishing or clock.expired:
             return best
         try:
-            solve = system.factor((prices / rooms).sum(axis=0) + floor)
+            solve = system.factor((prices / rooms).sum(axis=0) + floor, [partial(c.add_hessian, a) for c in cones])
         except Stuck:
             break
-        targets, pull = np.zeros_like(rooms), -reduced
+        targets, pull = np.zeros_like(rooms), sum(cone.pull(None) for cone in cones) - reduced
         for is_corrector in (False, True):
             step, shift_step, weight_step = solve(pull, missing, drift)
             moves, price_moves, length = _directions(step, rooms, prices, targets, bounded)
+            length = min([length, *(cone.follow(step) for cone in cones)])
             if not is_corrector:
                 after = np.vdot(rooms + length * moves, prices + length * price_moves)
+                after += sum(cone.complementarity(length) for cone in cones)
                 centre = (after / max(complementarity, 1e-300)) ** 3 * complementarity / pairs
                 targets = (centre - moves * price_moves * (1.0 if length > 0.1 else length)) * bounded
-                pull = targets[0] / rooms[0] - targets[1] / rooms[1] - reduced
+                pull = targets[0] / rooms[0] - targets[1] / rooms[1] - reduced + sum(c.pull(centre) for c in cones)
         a = np.where(fixed, a, a + length * step)
         shifts, weights = shifts + length * shift_step, weights + length * weight_step
         rooms, prices = rooms + length * moves, prices + length * price_moves
-        infeasibility *= 1 - length
-    if best.gap > 1e-3:
+        for cone in cones:
+            cone.advance(length)
+        infeasibility *= max(1 - length, 1e-5)
+    if best.gap > 1e-3 and (infeasibility > 1e-9 or not abs(best.a).max() < 1e12 * initial):
         raise Stuck("the dual appears to be unbounded or infeasible")
     return best
 

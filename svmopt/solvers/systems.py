@@ -3,7 +3,7 @@
 (Q + H) step - E' shift_step = pull,     E step = missing,     each group's steps sum to zero
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -17,6 +17,7 @@ from svmopt.threads import serial_blas
 
 # (pull, missing, drift) -> steps in a, in the shifts and in the weights
 Solve = Callable[[Array, Array, Array], tuple[Array, Array, Array]]
+Additions = Sequence[Callable[[Array], None]]  # each adds a further term to a dense Hessian
 
 
 class System(Protocol):
@@ -33,7 +34,7 @@ class System(Protocol):
 
     def drift(self, a: Array, weights: Array) -> Array: ...
 
-    def factor(self, H: Array) -> Solve: ...
+    def factor(self, H: Array, additions: Additions = ()) -> Solve: ...
 
 
 def system_for(qp: BoxQP) -> System:
@@ -84,10 +85,12 @@ class Dense:
     def drift(self, a: Array, weights: Array) -> Array:
         return weights
 
-    def factor(self, H: Array) -> Solve:
-        self.Q.flat[:: len(H) + 1] += H
-        inverse = cholesky(self.Q)
-        self.Q.flat[:: len(H) + 1] = self.diagonal
+    def factor(self, H: Array, additions: Additions = ()) -> Solve:
+        matrix = self.Q.copy()
+        matrix.flat[:: len(H) + 1] += H
+        for add in additions:
+            add(matrix)
+        inverse = cholesky(matrix)
         directions = inverse(self.rows.T) if len(self.rows) else self.rows.T
         schur = cholesky(self.rows @ directions)
 
@@ -119,7 +122,8 @@ class LowRank:
     def drift(self, a: Array, weights: Array) -> Array:
         return np.asarray(-(a @ self.B)[: self.width] - weights)
 
-    def factor(self, H: Array) -> Solve:
+    def factor(self, H: Array, additions: Additions = ()) -> Solve:
+        assert not additions
         ease = 1 / (H + self.D)
         B = within_groups(self.B, ease, self.group)
         if sp.issparse(B):

@@ -216,7 +216,7 @@ def _exact(fitter: _Fitter, origin: float, low: float, high: float) -> Path:
 
 
 def _proposing(curves: list[Curve], value: float) -> AbstractContextManager[None]:
-    return starts.starting_from(*(curve.answer(value).a for curve in curves))
+    return starts.starting_from(*(curve.answer(value) for curve in curves))
 
 
 def _each(compare: Callable[..., Any], known: list[Any], fitter: _Fitter, value: float) -> list[Any]:
