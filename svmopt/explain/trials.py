@@ -93,6 +93,8 @@ def make_trial(
         y[moved] = y[rng.choice(len(y), len(moved))] if definition.task == "regressor" else _others(y, moved)
 
     chosen = dict(params)
+    if (definition.options | chosen).get("kernel") == "precomputed":
+        chosen["kernel"] = "rbf"  # the points are random, and any kernel will do for the user's matrix
     for name, (least, most) in (vary or {}).items():
         value, factor = definition.values(params)[name], float(np.exp(rng.uniform(np.log(least), np.log(most))))
         for scale in (factor, 1 / factor, 1.0):

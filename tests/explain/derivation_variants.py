@@ -339,3 +339,37 @@ def reweighted(space, X, y, *, C: Positive = 1.0):
         solution = yield Program(minimize=f.squared_norm / 2 + C * weights @ cp.square(y - f(X)))
         weights = 1 / (1 + (y - solution[f](X)) ** 2)
     return f
+
+
+@variant(linear=True)
+def explicit_cone(space, X, y, *, C: Positive = 1.0):
+    f, t = space.function(), cp.Variable(name="t")
+    cone = cp.SOC(t, cp.hstack([f.weights, f.intercept]))
+    return Program(minimize=t + C * cp.sum(cp.pos(shortfall(f, X, y))), subject_to=[cone, f.weights >= 0], predict=f)
+
+
+@variant()
+def widest_margin(space, X, y):
+    f = space.function()
+    return Program(maximize=cp.min(cp.multiply(y, f(X))), subject_to=[f.norm <= 1], predict=f)
+
+
+@variant(linear=True)
+def boosting_loss(space, X, y, *, C: Positive = 1.0):
+    f = space.function()
+    return Program(minimize=cp.pnorm(f.weights, 3) + C**2 * cp.sum(cp.exp(-cp.multiply(y, f(X)))), predict=f)
+
+
+@variant(linear=True)
+def symmetric_matrix(space, X, y, *, C: Positive = 1.0):
+    Z, W = X.array, cp.Variable((X.shape[1], X.shape[1]), symmetric=True, name="W")
+    loss = cp.sum(cp.pos(1 - cp.multiply(y, cp.diag(Z @ W @ Z.T))))
+    return Program(minimize=cp.sum_squares(Z @ W) + cp.abs(cp.trace(W)) + C * loss)
+
+
+@variant()
+def asks_for_the_type(space, X, y, *, C=1.0):
+    """A symbol takes the wrong branch here, which is invisible at the default."""
+    f = space.function()
+    cost = C if isinstance(C, float) else 1.0
+    return Program(minimize=f.squared_norm / 2 + cost * cp.sum(cp.pos(shortfall(f, X, y))), predict=f)

@@ -86,7 +86,7 @@ def test_weights_are_in_the_python_alone(c_svm):
         ("huberised_hinge", ["0 <= alpha <= 2 C delta"]),
         ("quantile_regression", ["0 <= alpha <= C tau", "0 <= beta <= C (1 - tau)"]),
         ("largest_weight", ["||X'(y*alpha)||_1 <= 1"]),
-        ("uncertain_points", ["1/2 (sqrt((y*alpha)' K (y*alpha)) - radius'alpha)_+^2"]),
+        ("uncertain_points", ["1/2 (||g|| - radius'alpha)_+^2", "||g||^2 = (y*alpha)' K (y*alpha)"]),
         ("ball", ["c'alpha - alpha' K alpha", "0 <= alpha <= 1/(n nu)", "c is space.diagonal(X)"]),
         ("weighted_squared_hinge", ["C/2 ||xi||^2"]),
         ("worst_few", ["sum(beta) = C k"]),

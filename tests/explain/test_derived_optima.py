@@ -34,7 +34,7 @@ def typeset(tmp_path):
     return run
 
 
-def other_trial(formulation, seed=31, rows=26, features=6, **params):
+def other_trial(formulation, seed=31, rows=18, features=6, **params):
     vary = dict.fromkeys(set(real_hyperparameters(formulation, params)) - set(params), (1.05, 1.3))
     return accepted_trial(formulation, params, seed, rows, features, vary)
 
@@ -136,6 +136,18 @@ def test_the_dual_holds_when_a_weight_is_zero():
     trial = other_trial(formulation)
     trial.data["sample_weight"][:3] = 0
     assert_same_optima(formulation, svmopt.derive(formulation).dual, trial)
+
+
+def test_the_dual_follows_a_branch_that_small_data_never_take():
+    def loss(gap, rows):
+        return cp.sum_squares(gap) if rows > 30 else cp.sum(cp.pos(gap))
+
+    def by_size(space, X, y):
+        f = space.function()
+        return Program(minimize=f.squared_norm + loss(1 - cp.multiply(y, f(X)), len(y)), predict=f)
+
+    formulation = svmopt.Formulation(by_size, "classifier")
+    assert_same_optima(formulation, svmopt.derive(formulation).dual, other_trial(formulation, rows=40))
 
 
 def test_arrays_that_were_equal_in_the_example_need_not_be():

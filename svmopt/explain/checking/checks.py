@@ -11,7 +11,7 @@ from svmopt import registry
 from svmopt.compiler import Settings, run
 from svmopt.compiler.reporting import COLLAPSED
 from svmopt.errors import FormulationError, SolverError, SvmoptError, UnboundedError
-from svmopt.explain.checking.comparing import BrokenDualError, Comparison, compare
+from svmopt.explain.checking.comparing import MOST_PROGRAMS, BrokenDualError, Comparison, compare
 from svmopt.explain.checking.equivalents import equivalents
 from svmopt.explain.checking.repairs import what_differs
 from svmopt.explain.checking.report import Counterexample, Report
@@ -69,11 +69,14 @@ def _check(formulation: Formulation, params: Mapping[str, Any]) -> Report:
     compared = [comparison for comparison in comparisons if comparison.value is not None]
     if not compared and any(comparison.written is not None for comparison in comparisons):
         return failure("The written dual could not be solved on any trial. Is a bound or a constraint missing?")
-    sound = [comparisons[0].trial for comparisons in runs if comparisons and not _collapsed(comparisons)]
+    finished = [comparisons for comparisons in runs if 0 < len(comparisons) < MOST_PROGRAMS]
+    sound = [comparisons[0].trial for comparisons in finished if not _collapsed(comparisons)]
     if problem := _fault_in_fitting(formulation, sound[:2]):
         return failure(problem)
 
     notes = ["Its written dual has the primal's optimum." if compared else "No written dual was there to compare."]
+    if any(len(comparisons) == MOST_PROGRAMS for comparisons in runs):
+        notes.append(f"Only the first {MOST_PROGRAMS} programs of each trial were tried.")
     for trial, reason in skipped:
         notes.append(f"A trial{' with ' * bool(trial.params)}{_listed(trial.params)} was left out. {reason}")
     same = dict(equivalents(formulation, sound)) if len(sound) > 2 else {}
@@ -106,7 +109,7 @@ def _fault_in_fitting(formulation: Formulation, trials: list[Trial]) -> str:
         except SvmoptError as error:
             return str(error)
         if formulation.task != "problem" and not isinstance(rule, Scores):
-            return "It has no model to predict with. Pass predict=f to its Program or, if it yields programs, return a rule."
+            return "It has no model to predict with. Pass predict=f to its Program or, if it yields, return a rule."
     return ""
 
 
@@ -117,6 +120,8 @@ def _counterexample(formulation: Formulation, wrong: Comparison) -> Counterexamp
             trial = make_trial(formulation, wrong.trial.params, seed, rows, features)
             data = {name: _rounded(value) for name, value in trial.data.items() if name != "sample_weight"}
             tiny = replace(trial, X=_rounded(trial.X), y=_rounded(trial.y), data=data)
+            if len(np.unique(tiny.X, axis=0)) < len(tiny.X):
+                continue  # repeated points would distract from the fault
             found = next((comparison for comparison in compare(formulation, tiny) if comparison.wrong), None)
         except (ValueError, IndexError):  # too small for the formulation, or for its example
             continue

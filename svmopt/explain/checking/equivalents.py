@@ -49,7 +49,7 @@ def _comparable(formulation: Formulation, other: Formulation) -> bool:
         other.name != formulation.name
         and other.task == formulation.task != "problem"
         and other.hyperparameters.keys() <= formulation.hyperparameters.keys()
-        and all(name in formulation.data for name, argument in other.data.items() if argument.required)
+        and other.data.keys() <= {*formulation.data, "sample_weight"}
         and inspect.isgeneratorfunction(other.primal) <= inspect.isgeneratorfunction(formulation.primal)
     )
 

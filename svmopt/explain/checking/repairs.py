@@ -1,6 +1,6 @@
 """Say what differs in a wrong dual, by finding one small change that makes it right on every trial."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, permutations, product
@@ -152,14 +152,14 @@ def _derived(
 
     def replay(dual: Callable[..., Any], comparison: Comparison) -> Program | None:
         stages = dual(**comparison.trial.arguments(formulation))
-        if isinstance(stages, Program):
-            return stages
+        if not isinstance(stages, Generator):
+            return stages if isinstance(stages, Program) else None
         return [next_program(stages, comparison.solutions[:done]) for done in range(len(comparison.solutions))][-1]
 
     try:
         derivation = derive(formulation, **params)
         return derivation.steps[len(comparisons[0].solutions) - 1], [replay(derivation.dual, c) for c in comparisons]
-    except (SvmoptError, IndexError):
+    except (SvmoptError, IndexError):  # out of reach, or a later round of a loop than is written out
         return None, [None] * len(comparisons)
 
 
@@ -222,7 +222,7 @@ def _against_derived(first: Case, step: Step, mends: Callable[[Edit], bool]) -> 
     for pairing in _pairings(first):
         if mends(partial(_borrowed, pairing, None, [], True)):
             objective = notation.write(unweighted(step.duality.dual.objective))
-            return f"The constraints are right, and the objective is wrong. It should be {objective}.{_key(first, pairing)}"
+            return f"The objective is wrong. It should be {objective}.{_key(first, pairing)}"
     return ""
 
 

@@ -12,8 +12,8 @@ from svmopt.explain.derivation.notation import Notation
 from svmopt.explain.derivation.problems import Plane, Problem, Relation, expansion_of
 
 _OPERATIONS = {
-    "features": ("Phi", "has a row phi(x) for each point"),
-    "gram": ("K", "is the matrix of kernel values k(x, z) = phi(x).phi(z) between points"),
+    "features": ("Phi", "has each point's image in feature space as a row"),
+    "gram": ("K", "is the matrix of kernel values between points; subscripts name other points or another space"),
     "put": ("place", "puts its entries into zeros at the given index, adding any that meet"),
     "tri": ("T", "is the lower triangle of ones"),
     "clip": ("clip", "limits its first argument to plus or minus its second"),
@@ -68,7 +68,7 @@ class Account:
         return self.notation.relation(relation.changed(unweighted))
 
     def _problem(self, problem: Problem) -> list[Row]:
-        rows = [Row("", self.relation(relation), relation.name) for relation in problem.constraints]
+        rows = [Row("", self.relation(relation), self.notation.word(relation.name)) for relation in problem.constraints]
         return self._with_objective(problem, rows)
 
     def _with_objective(self, problem: Problem, rows: list[Row]) -> list[Row]:
@@ -96,15 +96,18 @@ class Account:
         rows = [Row("", self.notation.form("==", "L", formula))]
         for place, (relation, m) in enumerate(self.duality.multipliers):
             sign = self.relation(Relation(m, ">=", S.Zero)) if m.sign else self._write(m)
-            rows.append(Row("with" * (not place), sign, f"{'' if m.sign else 'free, '}for {relation.name}"))
+            remark = f"{'' if m.sign else 'free, '}for {relation.name}"
+            rows.append(Row("with" * (not place), sign, self.notation.word(remark)))
         return rows
 
     def _stationarity(self) -> list[Row]:
         rows = []
         planes = {plane.weights: plane for plane in self.duality.primal.planes}
         for x, conditions in self.duality.stationarity.items():
+            if x in planes and self._has_length(planes[x]):
+                rows += self._abbreviate(planes[x])[:1]
             for condition in conditions:
-                remark = f"in {x.name}"
+                remark = self.notation.word("in ") + self.notation.name(x.name)
                 if x in planes and condition.left == x and (series := self._series(condition.right, None)):
                     rows.append(Row("", self.notation.form("==", self._write(x), series), remark))
                     continue
@@ -122,7 +125,9 @@ class Account:
                     self.relation(Relation(m, ">=", S.Zero)),
                     self.relation(Relation(m * relation.surplus, "==", S.Zero)),
                 )
-                rows.append(Row("", self.notation.form("space", f"{sides[0]},", sides[1]), relation.name))
+                rows.append(
+                    Row("", self.notation.form("space", f"{sides[0]},", sides[1]), self.notation.word(relation.name))
+                )
         return rows or [Row("", self.notation.word("nothing more, as there are no inequalities"))]
 
     def _dual(self) -> list[Row]:
@@ -133,7 +138,9 @@ class Account:
         boxed = {r.left: r for r in constraints if r.sign == "<=" and r.left in lower and not algebra.unknowns(r.right)}
         rows = []
         for relation in constraints:
-            remark = "" if relation.name.startswith("sign of") else f"from {relation.name}"
+            remark = (
+                "" if relation.name.startswith("sign of") else notation.word("from ") + notation.name(relation.name)
+            )
             if boxed.get(relation.left) is relation:
                 rows.append(Row("", notation.chain([S.Zero, relation.left, relation.right], "<="), remark))
             elif not (relation.left in boxed and lower[relation.left] is relation):
@@ -148,7 +155,7 @@ class Account:
         """A long g gets a name, and a line that gives its squared length in terms of the kernel."""
         notation, span = self.notation, unweighted(self.duality.directions[plane.weights])
         blocks, rest = expansion_of(span)
-        if len(blocks) + (rest != 0) <= 1:
+        if len(blocks) + (rest != 0) <= 1 and not (blocks and self._has_length(plane)):
             return []
         alias = notation.aliases[span] = Leaf.of(f"g{plane.suffix}", "multiplier", span.shape)
         rows = [Row("", notation.form("==", notation.write(alias), self._expansion(span, None)))]
@@ -162,6 +169,12 @@ class Account:
             length = notation.write(total(algebra.entrywise("square", alias)))
             rows.append(Row("", notation.form("==", length, " ".join(terms).removeprefix("+ "))))
         return rows
+
+    def _has_length(self, plane: Plane) -> bool:
+        """Whether |g| itself enters, and not only its square."""
+        sides = [side for c in self.duality.stationarity.get(plane.weights, []) for side in (c.left, c.right)]
+        norms = (norm.operands for side in sides for norm in algebra.operations(side, "norm"))
+        return any(is_op(operand, "span") and order == 2 for operand, order, _ in norms)
 
     def _expansion(self, span: Term, against: str | None) -> str:
         blocks, rest = expansion_of(span)
@@ -193,9 +206,7 @@ class Account:
     def _decision(self, plane: Plane) -> list[Row]:
         w, best = plane.weights, self.duality.minimisers.get(plane.weights)
         span = self.duality.directions[w]
-        if best is None and any(
-            is_op(c.left, "norm") and c.left.operands[1] == 2 for c in self.duality.stationarity[w]
-        ):
+        if best is None and self._has_length(plane):
             best = algebra.norm(w) / algebra.norm(span) * span
         if best is not None and not plane.explicit and (series := self._series(best, "x")):
             rows = [Row("", self._function(plane, series))]

@@ -39,7 +39,8 @@ class Leaf(sympy.Dummy):  # type: ignore[misc]
     @classmethod
     def of(cls, name: str, role: Role, shape: Iterable[Term] = (), sign: int = 0, **more: Any) -> "Leaf":
         leaf = cls(name)
-        vars(leaf).update({"role": role, "shape": tuple(shape), "sign": sign, "code": name} | more)
+        for attribute, value in ({"role": role, "shape": tuple(shape), "sign": sign, "code": name} | more).items():
+            setattr(leaf, attribute, value)
         return leaf
 
 

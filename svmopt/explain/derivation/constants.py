@@ -22,7 +22,7 @@ from sympy import Integer, Rational
 from svmopt.explain.derivation import algebra
 from svmopt.explain.derivation.algebra import Leaf, Role, Shape, Term, exact, full
 from svmopt.explain.derivation.problems import Names
-from svmopt.explain.derivation.sources import MISSING, Source
+from svmopt.explain.derivation.sources import MISSING, Frames, Source
 from svmopt.explain.derivation.trace import Trace, uniform
 from svmopt.kernels import dense
 from svmopt.modeling.points import Points
@@ -33,8 +33,6 @@ _COMMON = ("y > 0", "y < 0", "X[y > 0]", "X[y < 0]", "X.array", "space.gram(X)",
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
 _SIZES = {"len(y)": "n", "len(X)": "n", "X.shape[1]": "d", "len(X[y > 0])": "n_plus", "len(X[y < 0])": "n_minus"}
 _WISHES = {0: ("c",), 1: ("c", "q", "h"), 2: ("M", "P", "G", "H")}
-
-Frames = list[tuple[str, dict[str, Any]]]
 
 
 @dataclass
@@ -213,7 +211,7 @@ class Constants:
             for name in variables:
                 found = [frames[place][1].get(name) if place < len(frames) else None for frames in self.frames]
                 if _agree(kind, values, found):
-                    return function, name
+                    return function.co_name, name
         return None
 
     def _fetched(self, kind: str, values: list[Any], fetch: str) -> Leaf:

@@ -178,7 +178,8 @@ def _notes(definition: Definition, found: StandIns, choices: dict[str, Any], ste
 def _fault(derivation: Derivation, params: Mapping[str, Any]) -> str:
     """What is wrong with the first dual, on data that the derivation never saw."""
     definition = derivation.formulation
-    trial = accepted_trial(definition, params, seed=10, rows=15)
+    vary = dict.fromkeys(real_hyperparameters(definition, params), (0.8, 0.95))
+    trial = accepted_trial(definition, params, seed=10, rows=15, vary=vary)
     try:
         optimum = solved(next(trial.call(definition).stages())).objective
     except SvmoptError:
@@ -186,6 +187,6 @@ def _fault(derivation: Derivation, params: Mapping[str, Any]) -> str:
     try:
         dual = derivation.dual(**trial.arguments(definition))
         value = solved(dual if isinstance(dual, Program) else next(dual)).objective
-    except SvmoptError as error:
+    except ValueError as error:
         return f"on a trial its optimum should be {optimum:.8g}, but: {error}"
     return "" if agree(value, optimum) else f"on a trial its optimum is {value:.8g}, and the primal's {optimum:.8g}"

@@ -62,7 +62,7 @@ def dualise(primal: Problem, names: Names) -> Duality:
         {w: minima[w].minimiser for w in weights if w in minima},
         directions,
     )
-    bounds = {m: x for relation, m in multipliers if (x := _bounded(relation, restated)) is not None}
+    bounds = {m: held for relation, m in multipliers if (held := _bounded(relation, restated)) is not None}
     for m, x in bounds.items():
         if not dual.solve_for(m) and minima[x].grows_with_size:
             dual.drop_if_idle(m, -lagrangian[x], lagrangian)

@@ -14,7 +14,7 @@ _GREEK = (
     "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
 )
 _LETTERS = {name: f"\\{name}" for name in _GREEK.split()} | {"lam": r"\lambda", "eps": r"\epsilon"}
-_MARKS = {"star": "*", "plus": "+", "minus": "-"}
+_SIGNS = {"plus": "+", "minus": "-"}  # set below the line: above it, they would pass for powers
 _LINE = 62  # symbols, about as many as fit beside a label on an article's page
 
 LATEX = {
@@ -74,8 +74,8 @@ class Latex(Notation):
             base, tags = self.word(name.strip("_")), []
         else:
             base = self._letter(stem)
-        marks = "".join(_MARKS[tag] for tag in tags if tag in _MARKS)
-        below = [self._letter(tag) for tag in tags if tag not in _MARKS]
+        marks = "*" * tags.count("star")
+        below = [_SIGNS.get(tag) or self._letter(tag) for tag in tags if tag != "star"]
         below += [self.name(owner) for subscript in subscripts for owner in subscript.split(",") if owner]
         return base + (f"^{{{marks}}}" if marks else "") + (f"_{{{','.join(below)}}}" if below else "")
 
@@ -108,6 +108,19 @@ class Latex(Notation):
         return rf"\sum_{{i,j}} {pairs} \, {self.kernel(rows.space, *(self.point(rows.points, i) for i in 'ij'))}"
 
 
+def enlarged(formula: str) -> str:
+    """With big brackets around sums and fractions. Unlike \\left and \\right, they survive a line break."""
+    pieces, opened = list(formula), []
+    for place, character in enumerate(formula):
+        if formula[place - 1 : place + 2] in ("{(}", "{)}"):  # users' text
+            continue
+        if character == "(":
+            opened.append(place)
+        elif character == ")" and re.search(r"\\(sum|frac)", formula[(start := opened.pop()) : place]):
+            pieces[start], pieces[place] = r"\Bigl(", r"\Bigr)"
+    return "".join(pieces)
+
+
 def broken(formula: str) -> list[str]:
     """A long formula as several lines, each but the first starting at a plus or a minus."""
     lines = [""]
@@ -121,5 +134,5 @@ def broken(formula: str) -> list[str]:
 
 def _width(formula: str) -> int:
     return len(
-        re.sub(r"[{}^_ ]", "", re.sub(r"\\[a-zA-Z]+", "x", re.sub(r"\\(text|operatorname|mathbf)", "", formula)))
+        re.sub(r"[{}^_ ]", "", re.sub(r"\\[a-zA-Z]+", "x", re.sub(r"\\(text|operatorname|mathbf|Big.)", "", formula)))
     )

@@ -5,7 +5,7 @@ import textwrap
 from dataclasses import dataclass
 
 from svmopt.explain.derivation.account import Row, Section
-from svmopt.explain.derivation.latex import Latex, broken, prose
+from svmopt.explain.derivation.latex import Latex, broken, enlarged, prose
 from svmopt.explain.derivation.notation import summands
 
 _WIDTH = 100
@@ -48,9 +48,9 @@ def _wrapped(lead: str, formula: str) -> list[str]:
 def _aligned(rows: list[Row]) -> str:
     word, lines = Latex().word, []
     for row in rows:
-        first, *more = broken(row.formula)
+        first, *more = broken(enlarged(row.formula))
         pieces = [rf"{word(row.label)} \quad & {first}", *(rf"& \qquad {{}}{piece}" for piece in more)]
-        pieces[-1] += rf" \qquad [{word(row.remark)}]" if row.remark else ""
+        pieces[-1] += rf" \qquad [{row.remark}]" if row.remark else ""
         lines += pieces
     return " \\\\\n".join(lines)
 
@@ -73,8 +73,8 @@ def as_latex(document: Document) -> str:
             ]
     if document.glossary:
         lines += [
-            r"\paragraph{Symbols}",
-            *(f"${symbol}$ {_with_code(meaning)}." for symbol, meaning in document.glossary),
+            r"\paragraph{Symbols} \mbox{}",
+            *(f"\n${symbol}$ {_with_code(meaning)}." for symbol, meaning in document.glossary),
         ]
     return "\n".join([*lines, *(f"\n{_with_code(note)}" for note in document.notes)]) + "\n"
 

@@ -155,6 +155,8 @@ class Notation:
                     piece = self._power(factor.base, factor.exp, index)
                 elif is_op(factor, "matmul") and sum(bool(shape_of(x)) for x in factors) == 1 and len(frame) < 2:
                     piece = self.write(factor, index)
+                elif _runs_on(factor) and factor is not factors[-1]:
+                    piece = f"({self.write(factor)})"
                 else:
                     piece = self.tight(factor, index, frame)
                 both = previous is not None and shape_of(previous) and shape_of(factor) and not index
@@ -177,7 +179,9 @@ class Notation:
     def _power(self, base: Term, exponent: Term, index: str) -> str:
         if exponent == S.Half:
             return self.form("root", self.write(base, index))
-        return self.form("power", self.tight(base, index), self.tight(exponent))
+        return self.form(
+            "power", f"({self.write(base)})" if _runs_on(base) else self.tight(base, index), self.tight(exponent)
+        )
 
     def key(self, key: Term) -> str:
         def part(piece: Term) -> str:
@@ -300,6 +304,11 @@ class Notation:
         labels += [] if axis == NONE else [self.word(("columns", "rows")[axis])]
         text = self.form("norm", self.write(operand))
         return self.form("subscript", text, ",".join(labels)) if labels else text
+
+
+def _runs_on(term: Term) -> bool:
+    """Whether it is written as a sum or a product that would swallow whatever follows it."""
+    return is_op(term, "quadratic") or (is_op(term, "sum") and not is_op(term.operands[0], "abs"))
 
 
 def is_indexable(term: Term) -> bool:

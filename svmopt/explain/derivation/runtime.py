@@ -15,14 +15,16 @@ from svmopt.explain.derivation.module import program_lines
 from svmopt.explain.derivation.reading import Reader
 from svmopt.explain.derivation.trace import Trace
 from svmopt.modeling.points import Points
-from svmopt.modeling.programs import Program, Solution
+from svmopt.modeling.programs import Outcome, Program, Solution
 
 
 class Primal(Trace):
     """A fresh trace of the primal, on the data that its dual was called with."""
 
-    def derived_dual(self) -> Program:
+    def derived_dual(self) -> Program | Outcome:
         """The dual of the current program, derived anew for just these data."""
+        if self.program is None:
+            return Outcome()
         constants = Constants([self])
         duality = dualise(Reader(constants).problem(), constants.names)
         namespace = {"cp": cp, "np": np, "Points": Points, "Program": Program, "scatter": scatter, "primal": self}
@@ -31,7 +33,7 @@ class Primal(Trace):
         assert isinstance(program, Program)
         return program
 
-    def derived_duals(self) -> Generator[Program, Solution, None]:
+    def derived_duals(self) -> Generator[Program | Outcome, Solution, None]:
         """Those of the current program and of all that follow it."""
         while self.program is not None:
             self.advance((yield self.derived_dual()))

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import contextlib
+import dis
 import inspect
 import io
 import sys
@@ -22,6 +23,7 @@ from svmopt.modeling.rules import Scores
 
 _LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib")), f"{Path(svmopt.__file__).parent}/")
 MISSING = object()
+Frames = list[tuple[types.CodeType, dict[str, Any]]]
 
 
 class Source:
@@ -94,7 +96,7 @@ class Source:
         if isinstance(value, int | float | str) and type(value).__module__ == "builtins":
             return f"{name} = {value!r}"
         module, original = getattr(value, "__module__", None) or "", getattr(value, "__name__", "")
-        if original in svmopt.__all__ and getattr(svmopt, original) is value:
+        if module.startswith("svmopt.") and getattr(svmopt, original, MISSING) is value:
             module = "svmopt"
         if module == "__main__" or getattr(sys.modules.get(module), original, MISSING) is not value:
             return None
@@ -118,15 +120,15 @@ class Source:
 
 
 @contextlib.contextmanager
-def watching_locals(frames: list[tuple[str, dict[str, Any]]]) -> Iterator[None]:
-    """Collect the name and the locals of each of the author's functions that returns or yields meanwhile."""
+def watching_locals(frames: Frames) -> Iterator[None]:
+    """Collect the code and the locals of each of the author's functions that returns or yields meanwhile."""
 
     def watch(frame: types.FrameType, event: str, _: Any) -> None:
         code = frame.f_code
         if event == "return" and not code.co_name.startswith(("<", "__")):
             theirs = str(frame.f_globals.get("__name__")).startswith("svmopt_")
             if theirs or not code.co_filename.startswith((*_LIBRARIES, "<frozen")):
-                frames.append((code.co_name, dict(frame.f_locals)))
+                frames.append((code, dict(frame.f_locals)))
 
     previous = sys.getprofile()
     if previous is None:  # a profiler that is running could not be put back; names are only a nicety
@@ -136,6 +138,15 @@ def watching_locals(frames: list[tuple[str, dict[str, Any]]]) -> Iterator[None]:
     finally:
         if previous is None:
             sys.setprofile(None)
+
+
+def may_branch(frames: Frames) -> bool:
+    """Whether any of these functions has a branch or a loop, and data or parameters that could steer it."""
+    return any(
+        any("JUMP" in step.opname for step in dis.get_instructions(code))
+        and not all(isinstance(value, str) or _is_unknown(value) for value in held.values())
+        for code, held in frames
+    )
 
 
 @contextlib.contextmanager

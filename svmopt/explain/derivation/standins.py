@@ -1,7 +1,6 @@
 """Trace a primal on several unlike data sets, and keep those on which it has one structure."""
 
 import copy
-import dis
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -11,8 +10,7 @@ import cvxpy as cp
 import numpy as np
 
 from svmopt.errors import SvmoptError
-from svmopt.explain.derivation.constants import Frames
-from svmopt.explain.derivation.sources import watching_locals
+from svmopt.explain.derivation.sources import Frames, may_branch, watching_locals
 from svmopt.explain.derivation.trace import Trace
 from svmopt.explain.trials import Trial, accepted_trial, real_hyperparameters, solved
 from svmopt.modeling.definitions import Definition
@@ -64,7 +62,7 @@ def stand_ins(definition: Definition, params: Mapping[str, Any], symbolic: bool)
     count = next((place for place, structures in enumerate(alike) if len(set(structures)) > 1), len(alike))
     if any(len(run.stages) > count or not run.finished for run in runs):  # a loop: its first round stands for the rest
         count = next((place for place in range(count) if alike[place] in alike[:place]), count)
-    branches = any("JUMP" in step.opname for step in dis.get_instructions(definition.primal))
+    branches = not runs[0].frames or may_branch(runs[0].frames)
     return StandIns(runs, symbols, count, len(runs) < traced, len(runs) < len(trials) or branches or symbols != real)
 
 

@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import string
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, count
 from typing import Any
@@ -17,7 +17,7 @@ from cvxpy.atoms.affine.index import index, special_index
 from svmopt.arrays import Expression
 from svmopt.modeling.functions import Part
 from svmopt.modeling.points import Points
-from svmopt.modeling.programs import Program, Solution
+from svmopt.modeling.programs import Program, Solution, Stages
 from svmopt.modeling.symbols import Symbol
 
 _LITERAL, _FREE = ".", "-"
@@ -32,7 +32,7 @@ class Trace:
         named = {name: self.arguments[name] for name in symbols if isinstance(self.arguments[name], int | float)}
         named = {k: Symbol(name=k, value=v, nonneg=v >= 0, nonpos=v < 0) for k, v in named.items()}
         result = function(**(self.arguments | named))
-        self.stages = result if inspect.isgenerator(result) else None
+        self.stages: Stages | None = result if isinstance(result, Generator) else None
         self._reach(result if self.stages is None else next(self.stages, None))
 
     def advance(self, solution: Solution) -> None:
