@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from svmopt.data.wording import count
 from svmopt.experiments import JobsFailedError
 from svmopt.experiments.planning import make_plan
 from svmopt.experiments.pools import Pool
@@ -31,16 +32,17 @@ def conduct(
     work = [(job.entry.name, job.model.name, 1, runner.fits(job), runner.fits_left(job)) for job in plan.jobs]
     counts = pd.DataFrame(work, columns=["dataset", "model", "jobs", "fits", "fits_left"])
     total, left, finished = counts["fits"].sum(), counts["fits_left"].sum(), (counts["fits_left"] == 0).sum()
-    stored = f" {finished:,} jobs are stored already, which leaves {left:,} fits." * bool(left < total)
+    size = f"{count(len(work), 'job')}, {count(total, 'fit')}"
+    stored = f" Stored already: {count(finished, 'job')}. Left to do: {count(left, 'fit')}." * bool(left < total)
     if dry_run:
         counts = counts.groupby(["dataset", "model"], sort=False, as_index=False).sum()
         terminal.show_counts(counts)
-        terminal.tell(f"The config is sound: {len(work):,} jobs, {total:,} fits.{stored}")
+        terminal.tell(f"The config is sound: {size}.{stored}")
         return counts
 
     if store.begin(plan.key):
         terminal.tell(f"The experiment has changed since {folder} was last used. Only unchanged fits are reused.")
-    terminal.tell(f"{len(work):,} jobs, {total:,} fits.{stored}")
+    terminal.tell(f"{size}.{stored}")
     try:
         if left:
             if notice := pool.connect():
@@ -62,6 +64,6 @@ def conduct(
     if results.failed:
         details = f" See {folder / 'failures.log'}. A rerun tries only what failed." if folder else ""
         raise JobsFailedError(
-            f"{results.failed} of {len(work)} jobs failed, wholly or in part.{details}", results.folds
+            f"{results.failed} of {count(len(work), 'job')} failed, wholly or in part.{details}", results.folds
         )
     return results.folds

@@ -1,5 +1,6 @@
 """What a worker does: prepare one split, then fit and score models on it. Nothing here learns from a test row."""
 
+import itertools
 import time
 import traceback
 import warnings
@@ -14,6 +15,7 @@ import scipy.sparse as sp
 from sklearn.semi_supervised import LabelPropagation, LabelSpreading, SelfTrainingClassifier
 
 from svmopt.arrays import Array, Matrix
+from svmopt.compiler.starts import warm_starts
 from svmopt.data import Preprocessor, Table
 from svmopt.errors import InfeasibleError, SvmoptError
 from svmopt.experiments.datasets import UNLABELED, Study
@@ -25,6 +27,7 @@ from svmopt.experiments.splits import FEATURE_NOISE, Split
 Record = dict[str, Any]
 
 _REPORT_SECONDS = 3.0  # a search hands back what it has about this often, for the store and the progress bar
+_LONGEST_CHAIN = 16
 _RETIME_SECONDS = 60.0
 _MARK_UNLABELED = (LabelPropagation, LabelSpreading, SelfTrainingClassifier)  # by the label -1
 
@@ -39,6 +42,7 @@ class Prepared:
     points: dict[str, Matrix]
     X_test: Matrix
     y_test: Array
+    test_data: dict[str, Any]
     test_bags: Array | None
     steps: Preprocessor
 
@@ -68,9 +72,14 @@ def prepare(study: Study, learner: Learner, split: Split) -> Prepared:
         if UNLABELED in wanted:
             blocks.setdefault(UNLABELED, []).append(hidden)
     data = {name: values[train] for name, values in whole.data.items() if name in wanted}
+    # A formulation's rule takes what it needs of these, such as bags or a second view, and ignores the rest.
+    test_data = {name: test.data[name] for name in (data.keys() & test.data.keys()) - {"sample_weight"}}
     for name in data.keys() & study.input_scales.keys():
         features = data[name].reshape(len(train), -1)
-        data[name] = Preprocessor.fit(features, scale=study.input_scales[name] or scale).transform(features)
+        own_steps = Preprocessor.fit(features, scale=study.input_scales[name] or scale)
+        data[name] = own_steps.transform(features)
+        if name in test_data:
+            test_data[name] = own_steps.transform(test_data[name].reshape(len(test), -1))
     return Prepared(
         X=X,
         y=steps.transform_target(y) if rescales else y,
@@ -78,6 +87,7 @@ def prepare(study: Study, learner: Learner, split: Split) -> Prepared:
         points={name: _stack(parts) for name, parts in blocks.items()},
         X_test=steps.transform(test.X),
         y_test=test.y,
+        test_data=test_data,
         test_bags=test.data.get("bags"),
         steps=steps,
     )
@@ -117,9 +127,8 @@ def _fit(estimator: Any, prepared: Prepared, study: Study, learner: Learner) -> 
     estimator.fit(X, None if learner.task in ("outlier", "clusterer") else y, **prepared.data, **points)
     seconds = time.perf_counter() - start
 
-    by_bag = {"bags": prepared.test_bags} if "bags" in prepared.data else {}
     respond: dict[str, Any] = {
-        method: partial(getattr(estimator, method), prepared.X_test, **by_bag)
+        method: partial(getattr(estimator, method), prepared.X_test, **prepared.test_data)
         for method in RESPONSES
         if hasattr(estimator, method)
     }
@@ -167,28 +176,36 @@ def describe_failure(error: BaseException) -> Record:
 
 
 def search(study: Study, learner: Learner, split: Split, candidates: list[Candidate], metric: str) -> dict[str, Record]:
-    """Score candidates on an inner split, in the given order. A long search returns early, between two kernels."""
+    """Score candidates on an inner split, in the given order. A long search returns early, with some left to do."""
     start = time.perf_counter()
     prepared = selected = prepare(study, learner, split)
     patience = max(_REPORT_SECONDS, 20 * (time.perf_counter() - start))
     records: dict[str, Record] = {}
-    previous: tuple[Any, ...] = ()
     selected_for = None
-    for candidate in candidates:
-        stages = fitting_order(candidate.written)
-        keeps_work = stages[:2] == previous[:2] or (learner.selector is not None and stages[0] == selected_for)
-        if records and time.perf_counter() - start > patience * (10 if keeps_work else 1):
+    # It returns only between chains, so that no fit's starting point, and so no score, depends on the clock.
+    for chain in _chains(candidates):
+        selection = fitting_order(chain[0].written)[0]
+        reuses_selector = learner.selector is not None and selection == selected_for
+        if records and time.perf_counter() - start > patience * (10 if reuses_selector else 1):
             break
-        previous = stages
-        with _recorded() as records[candidate.key]:
-            if stages[0] != selected_for:
-                selected, selected_for = _selected(prepared, learner, candidate.params, split.seed), stages[0]
-            estimator = learner.build(candidate.params, split.seed)
-            fitted, _ = _fit(estimator, selected, study, learner)
-            records[candidate.key]["score"] = fitted.score(metric, selected.y_test)
-            if hasattr(estimator, "diagnostics_") and not estimator.diagnostics_.certified:
-                records[candidate.key]["certified"] = False
+        with warm_starts():
+            for candidate in chain:
+                with _recorded() as records[candidate.key]:
+                    if selection != selected_for:
+                        selected, selected_for = _selected(prepared, learner, candidate.params, split.seed), selection
+                    estimator = learner.build(candidate.params, split.seed)
+                    fitted, _ = _fit(estimator, selected, study, learner)
+                    records[candidate.key]["score"] = fitted.score(metric, selected.y_test)
+                    if hasattr(estimator, "diagnostics_") and not estimator.diagnostics_.certified:
+                        records[candidate.key]["certified"] = False
     return records
+
+
+def _chains(candidates: list[Candidate]) -> Iterator[list[Candidate]]:
+    """Runs of candidates with one selector and kernel, in which each fit starts from the one before."""
+    for _, alike in itertools.groupby(candidates, key=lambda candidate: fitting_order(candidate.written)[:2]):
+        run = list(alike)
+        yield from (run[at : at + _LONGEST_CHAIN] for at in range(0, len(run), _LONGEST_CHAIN))
 
 
 def evaluate(study: Study, learner: Learner, split: Split, candidate: Candidate, metrics: list[str]) -> Record:

@@ -147,7 +147,7 @@ def build_model(config: ModelConfig, references: References, document: Document,
         return None
 
     formulation = getattr(estimator, "formulation", None)
-    task = formulation.task if formulation else _task(estimator)
+    task = formulation.table_task if formulation else _task(estimator)
     weighted = {"sample_weight": "per_row"} if has_fit_parameter(estimator, "sample_weight") else {}
     inputs = {name: argument.kind for name, argument in formulation.data.items()} if formulation else weighted
     required = [name for name, argument in formulation.data.items() if argument.required] if formulation else []

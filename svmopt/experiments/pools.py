@@ -22,6 +22,7 @@ from joblib.externals.loky.backend import get_context
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from svmopt.errors import InputError, SolverError
+from svmopt.limits import memory_limit, set_memory_limit
 
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -212,7 +213,7 @@ _one_at_a_time = threading.Lock()  # warning filters, and cvxpy's counters, belo
 
 
 def _call(task: Task) -> tuple[str, tuple[str, ...], bytes]:
-    return _VERSION, tuple(task.shared), cloudpickle.dumps((task.action, task.arguments))
+    return _VERSION, tuple(task.shared), cloudpickle.dumps((task.action, task.arguments, memory_limit()))
 
 
 def _perform(call: tuple[str, tuple[str, ...], bytes], *parcels: bytes | None) -> Any:
@@ -226,7 +227,8 @@ def _perform(call: tuple[str, tuple[str, ...], bytes], *parcels: bytes | None) -
         for key, parcel in zip(keys, parcels, strict=True):
             if key not in _held:
                 _held[key] = cloudpickle.loads(parcel)
-        action, arguments = cloudpickle.loads(packed)
+        action, arguments, gigabytes = cloudpickle.loads(packed)
+        set_memory_limit(gigabytes)
         return action(*map(_held.get, keys), *arguments)
 
 

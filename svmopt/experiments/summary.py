@@ -220,4 +220,4 @@ def cautions(results: pd.DataFrame) -> list[str]:
                 grave.append(f"{model} on {dataset}, {count} of {len(folds)} folds: {remark}")
         if at_edge:
             edges.append(f"{model} on {dataset}, {EDGE_FLAG}{', '.join(at_edge)} of {len(folds)} folds.")
-    return grave + edges
+    return sorted(grave, key=lambda caution: "failed" not in caution) + edges

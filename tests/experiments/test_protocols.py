@@ -287,3 +287,15 @@ def test_a_formulation_gets_hidden_rows_points_and_privileged_columns(project):
     assert_allclose(anchors, StandardScaler().fit(X[train]).transform(X), atol=1e-12)
     assert_allclose(np.sort(np.r_[labeled[:, 0], hidden[:, 0]]), np.sort(anchors[train, 0]), atol=1e-12)
     assert_allclose(secret, StandardScaler().fit_transform(labeled[:, :1]), atol=1e-12)
+
+
+def test_a_second_view_reaches_prediction_scaled_as_in_training():
+    theirs = []
+    for train, test in FOLDS.split(X, y):
+        scaled = StandardScaler().fit(X[train]).transform(X)
+        model = svmopt.make("svm_2k").fit(scaled[train, :3], y[train], X_b=scaled[train, 3:])
+        theirs.append(metrics.roc_auc_score(y[test], model.decision_function(scaled[test, :3], X_b=scaled[test, 3:])))
+
+    ours = scores({"X": frame(), "data": {"X_b": "x3:x5"}}, "svm_2k", metrics="roc_auc")
+
+    assert_allclose(ours["roc_auc"], theirs)

@@ -15,6 +15,7 @@ from sklearn.datasets import make_moons
 
 from svmopt.errors import InputError
 from svmopt.experiments import JobsFailedError, fitting, run
+from svmopt.limits import memory_limit, set_memory_limit
 
 COMMAND = [sys.executable, "-c", "from svmopt.cli import main; main()", "run"]
 CTRL_C = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}  # background jobs ignore it
@@ -59,7 +60,7 @@ def test_a_wider_grid_fits_only_its_new_points(project, capsys):
 def test_a_search_that_reports_in_parts_keeps_its_order(project, monkeypatch):
     ticks = iter(range(0, 10**9, 100))
     monkeypatch.setattr(fitting, "time", type("Clock", (), {"perf_counter": staticmethod(lambda: next(ticks))}))
-    gammas = list(range(1, 11))
+    gammas = list(range(1, 12))
 
     run(experiment(project.logged(grid={"C": [2, 1], "gamma": gammas}), test_size=0.2))
 
@@ -148,6 +149,18 @@ def test_an_infeasible_grid_point_is_flagged_and_no_failure(project):
     (row,) = run(experiment(model, test_size=0.2)).to_dict("records")
 
     assert row["param_cap"] == 0.6 and "infeasible grid points" in row["flags"]
+
+
+def test_workers_keep_to_the_users_memory_limit():
+    before = memory_limit()
+    set_memory_limit(2e-5)
+    try:
+        with pytest.raises(JobsFailedError) as raised:
+            run(experiment("loo_svm", test_size=0.2), jobs=2)
+    finally:
+        set_memory_limit(before)
+
+    assert "the limit is 2e-05 GB" in raised.value.results["error"][0]
 
 
 def test_a_crash_costs_only_its_own_job(project):
