@@ -5,17 +5,18 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmopt import Array, Expression, Program, TooLargeError
+from svmopt import Array, Expression, Labels, Program, TooLargeError
+
+from .blocks import hinge
 
 MOST_POINTS = 300
 
 
-def require_small(points: int) -> None:
+def require_small(points: int, advice: str) -> None:
     if points > MOST_POINTS:
         raise TooLargeError(
             f"The relaxation of {points:,} points is a semidefinite program with a {points + 1:,} x {points + 1:,} "
-            f"block, and the limit is {MOST_POINTS} points. Use a sample of the rows, or a local method such as "
-            "tsvm_label_switching."
+            f"block, and the limit is {MOST_POINTS} points. {advice}"
         )
 
 
@@ -36,6 +37,13 @@ def relaxed_labels(E: Array, T: Array, costs: Expression, Z: Expression, balance
             **balance,
         },
     )
+
+
+def value_of_labels(F: Array, labels: Labels, costs: Expression) -> Program:
+    """The machine that is relaxed, for E = F F', at given labels. Its optimum is never below the relaxation's."""
+    w = cp.Variable(F.shape[1], name="w")
+    xi, margins = hinge(cp.multiply(labels, F @ w))
+    return Program(name="rounded labels", minimize=cp.sum_squares(w) / 2 + costs @ xi, subject_to=margins)
 
 
 def relaxed_labels_dual(

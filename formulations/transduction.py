@@ -5,10 +5,22 @@ from typing import Annotated, Literal, TypeAlias
 import cvxpy as cp
 import numpy as np
 
-from svmopt import Array, Expression, Interval, Labels, require
+from svmopt import Array, Expression, Interval, Labels, Points, Space, require
 
 # How many unlabelled points are positive: "auto" keeps the labelled share, and None leaves it free.
 Balance: TypeAlias = Annotated[int, Interval(ge=0)] | Literal["auto"] | None
+
+
+def pooled(X: Points, X_unlabeled: Points | None) -> tuple[Points, int]:
+    """The labelled points, then the unlabelled; and the number of those."""
+    everything = X if X_unlabeled is None else Points.stack(X, X_unlabeled)
+    return everything, len(everything) - len(X)
+
+
+def farthest(space: Space, points: Points, others: Points) -> Array:
+    """Each point's distance in feature space to the farthest of the others, from which a big-M is made."""
+    squares = space.diagonal(points) + (space.diagonal(others) - 2 * space.gram(points, others)).max(axis=1)
+    return np.asarray(np.sqrt(np.maximum(squares, 0)))
 
 
 def positives_among(unlabeled: int, y: Labels, n_pos: Balance) -> int | None:

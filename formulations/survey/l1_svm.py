@@ -2,9 +2,10 @@
 
 import cvxpy as cp
 
-from svmopt import Labels, Points, Positive, Program, Space, classifier
+from svmopt import Labels, PerRow, Points, Positive, Program, Space, classifier
 
-from ..blocks import balanced_box, hinge
+from ..blocks import hinge
+from ..norms import correlations
 
 
 @classifier(
@@ -14,20 +15,14 @@ from ..blocks import balanced_box, hinge
     cone="LP",
     standing="Reconstructed from the survey's prose, in which (106) and (107) survive.",
 )
-def l1_svm(space: Space, X: Points, y: Labels, *, C: Positive = 1.0) -> Program:
+def l1_svm(space: Space, X: Points, y: Labels, sample_weight: PerRow, *, C: Positive = 1.0) -> Program:
     """Select features: the 1-norm sets many weights to exactly zero. Standardise the features first."""
     f = space.function()
     xi, margins = hinge(cp.multiply(y, f(X)))
-    return Program(minimize=cp.norm1(f.weights) + C * cp.sum(xi), subject_to=margins, predict=f)
+    return Program(minimize=cp.norm1(f.weights) + C * (sample_weight @ xi), subject_to=margins, predict=f)
 
 
 @l1_svm.dual
-def l1_svm_dual(space: Space, X: Points, y: Labels, *, C: float) -> Program:
-    alpha, box = balanced_box(y, C)
-    correlation = space.expansion(X, cp.multiply(y, alpha)).weights
-    z = cp.Variable(correlation.shape, name="z")
-    return Program(
-        maximize=cp.sum(alpha),
-        subject_to={**box, "weights": correlation == z, "dual_norm": cp.abs(z) <= 1},
-        predict="weights",  # w is no function of alpha: it is this constraint's multiplier
-    )
+def l1_svm_dual(space: Space, X: Points, y: Labels, sample_weight: PerRow, *, C: float) -> Program:
+    alpha, z, box = correlations(space, X, y, C * sample_weight)
+    return Program(maximize=cp.sum(alpha), subject_to={**box, "dual_norm": cp.abs(z) <= 1}, predict="weights")

@@ -7,13 +7,19 @@ import scipy.linalg
 from svmopt import Array, Labels, Outcome, Points, Positive, Space, Stages, classifier, dense
 
 from ..blocks import soft_margin, soft_margin_dual
-from ..relaxation import relaxed_labels, relaxed_labels_dual, require_small
-from ..transduction import Balance, costs_of, label_by_rank, positives_among
+from ..relaxation import relaxed_labels, relaxed_labels_dual, require_small, value_of_labels
+from ..transduction import Balance, costs_of, label_by_rank, pooled, positives_among
 
 
 def known_labels(y: Labels, unlabeled: int) -> Array:
     """T, which substitutes the known labels out. Pinning them by equalities would leave no interior point."""
     return np.asarray(scipy.linalg.block_diag(y[:, None], np.eye(unlabeled)))
+
+
+def factor_with_intercept(space: Space, points: Points) -> Array:
+    """F with F F' = K + 1."""
+    require_small(len(points), "Use a sample of the rows, or the local method tsvm_label_switching.")
+    return np.column_stack([dense(space.factor(points)), np.ones(len(points))])
 
 
 @classifier(
@@ -35,41 +41,42 @@ def tsvm_sdp(
     """Label the unlabelled points by a convex relaxation, round, and refit on all the points.
 
     C_star is the cost of an unlabelled point, by default C. The objective is the relaxation's. It charges for the
-    intercept, through K + 1, so it is no bound for tsvm_exact. `tightness_` is 1 when the relaxation is exact.
+    intercept, through K + 1, so it is no bound for tsvm_exact. It does bound `rounded_objective_`, that problem's value
+    at the labels found, `transduction_`. A `tightness_` of 1 proves the relaxation exact.
     """
-    everything = X if X_unlabeled is None else Points.stack(X, X_unlabeled)
-    q = len(everything) - len(y)
+    everything, q = pooled(X, X_unlabeled)
     costs, positives = costs_of(len(y), q, C, C_star), positives_among(q, y, n_pos)
     if q == 0:
         supervised = soft_margin(space, X, y, costs)
         yield supervised
-        return supervised.predict
-    require_small(len(everything))
+        return Outcome(supervised.predict, attributes={"transduction": np.zeros(0)})
+    F = factor_with_intercept(space, everything)
 
     Z = cp.Variable((q + 1, q + 1), symmetric=True, name="Z")
     balance = {} if positives is None else {"balance": cp.sum(Z[0, 1:]) == 2 * positives - q}
-    relaxed = yield relaxed_labels(space.gram(everything) + 1, known_labels(y, q), costs, Z, balance)
+    relaxed = yield relaxed_labels(F @ F.T, known_labels(y, q), costs, Z, balance)
 
     labels = label_by_rank(relaxed[Z][0, 1:], positives)
     refit = soft_margin(space, everything, np.concatenate([y, labels]), costs)
     yield refit
     tightness = np.linalg.eigvalsh(relaxed[Z])[-1] / (q + 1)
-    return Outcome(refit.predict, [relaxed], attributes={"transduction": labels, "tightness": tightness})
+    value = yield value_of_labels(F, np.concatenate([y, labels]), costs)
+    attributes = {"transduction": labels, "tightness": tightness, "rounded_objective": value.objective}
+    return Outcome(refit.predict, [relaxed], attributes=attributes)
 
 
 @tsvm_sdp.dual
 def tsvm_sdp_dual(
     space: Space, X: Points, y: Labels, X_unlabeled: Points | None, *, C: float, C_star: float | None, n_pos: Balance
 ) -> Stages:
-    everything = X if X_unlabeled is None else Points.stack(X, X_unlabeled)
-    q = len(everything) - len(y)
+    everything, q = pooled(X, X_unlabeled)
     costs, positives = costs_of(len(y), q, C, C_star), positives_among(q, y, n_pos)
     labels = np.zeros(0)
     if q > 0:
         lam = cp.Constant(0) if positives is None else cp.Variable(name="lambda")
         first_row = np.zeros((q + 1, q + 1))
         first_row[0, 1:] = first_row[1:, 0] = 1 / 2
-        F = np.column_stack([dense(space.factor(everything)), np.ones(len(everything))])
+        F = factor_with_intercept(space, everything)
         price = lam * (2 * (positives or 0) - q)
         relaxed = yield relaxed_labels_dual(F, known_labels(y, q), costs, lam * first_row, price, {})
         labels = label_by_rank(relaxed.diagnostics.variables["Z"][0, 1:], positives)

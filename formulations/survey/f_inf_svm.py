@@ -1,0 +1,64 @@
+"""The F-infinity-norm support vector machine."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from svmopt import Labels, PerRow, Points, Positive, Program, Space, classifier, require
+
+from ..blocks import hinge
+from ..norms import correlations
+
+
+def group_matrix(groups: list[list[int]] | None, features: int) -> Any:
+    """A row for each feature, with a 1 in its group's column."""
+    groups = [group for group in groups or [] if group]
+    named = np.array([j for group in groups for j in group], dtype=int)
+    for j in named[(named < 0) | (named >= features)]:
+        require(False, f"groups names the column {j}, but X has the columns 0 to {features - 1}. Count from 0.")
+    for j in np.flatnonzero(np.bincount(named) > 1):
+        require(False, f"groups names the column {j} more than once. Put each column in one group at most.")
+    sizes = [*map(len, groups), *[1] * (features - len(named))]
+    columns = np.concatenate([named, np.setdiff1d(np.arange(features), named)])
+    return sp.csr_array((np.ones(features), (columns, np.repeat(np.arange(len(sizes)), sizes))))
+
+
+@classifier(
+    linear=True,
+    source="Zou and Yuan (2008)",
+    equations=range(105, 109),
+    cone="LP",
+    standing="Reconstructed from the survey's prose, in which (106) and (107) survive.",
+)
+def f_inf_svm(
+    space: Space,
+    X: Points,
+    y: Labels,
+    sample_weight: PerRow,
+    *,
+    C: Positive = 1.0,
+    groups: list[list[int]] | None = None,
+) -> Program:
+    """Keep or drop whole groups of features, by paying for the largest weight in each.
+
+    `groups` lists column numbers, as in [[0, 1], [2, 3]]. A column in no group stands alone, as in l1_svm.
+    """
+    G = group_matrix(groups, space.dimension)
+    f, t = space.function(), cp.Variable(G.shape[1], name="t")
+    xi, margins = hinge(cp.multiply(y, f(X)))
+    return Program(
+        minimize=cp.sum(t) + C * (sample_weight @ xi),
+        subject_to={**margins, "upper": f.weights <= G @ t, "lower": -f.weights <= G @ t},
+        predict=f,
+    )
+
+
+@f_inf_svm.dual
+def f_inf_svm_dual(
+    space: Space, X: Points, y: Labels, sample_weight: PerRow, *, C: float, groups: list[list[int]] | None
+) -> Program:
+    G = group_matrix(groups, space.dimension)
+    alpha, z, box = correlations(space, X, y, C * sample_weight)
+    return Program(maximize=cp.sum(alpha), subject_to={**box, "dual_norm": G.T @ cp.abs(z) <= 1}, predict="weights")

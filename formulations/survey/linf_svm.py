@@ -1,0 +1,28 @@
+"""The infinity-norm support vector machine."""
+
+import cvxpy as cp
+
+from svmopt import Labels, PerRow, Points, Positive, Program, Space, classifier
+
+from ..blocks import hinge
+from ..norms import correlations
+
+
+@classifier(
+    linear=True,
+    source="Bradley and Mangasarian (1998)",
+    equations=range(105, 109),
+    cone="LP",
+    standing="Reconstructed from the survey's prose, in which (106) and (107) survive.",
+)
+def linf_svm(space: Space, X: Points, y: Labels, sample_weight: PerRow, *, C: Positive = 1.0) -> Program:
+    """Pay only for the largest weight, so that many weights share one size. It is not sparse."""
+    f = space.function()
+    xi, margins = hinge(cp.multiply(y, f(X)))
+    return Program(minimize=cp.norm_inf(f.weights) + C * (sample_weight @ xi), subject_to=margins, predict=f)
+
+
+@linf_svm.dual
+def linf_svm_dual(space: Space, X: Points, y: Labels, sample_weight: PerRow, *, C: float) -> Program:
+    alpha, z, box = correlations(space, X, y, C * sample_weight)
+    return Program(maximize=cp.sum(alpha), subject_to={**box, "dual_norm": cp.norm1(z) <= 1}, predict="weights")

@@ -1,0 +1,126 @@
+"""The multiple-instance support vector machine."""
+
+from typing import Any, Literal
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from svmopt import (
+    Array,
+    Count,
+    Expression,
+    Function,
+    Labels,
+    Outcome,
+    PerRow,
+    Points,
+    Positive,
+    Program,
+    Space,
+    Stages,
+    TooLargeError,
+    classifier,
+    dense,
+    require,
+    rules,
+)
+
+from ..blocks import hinge
+from ..stages import cut_short
+from ..transduction import farthest
+
+MOST_CHOICES = 60  # instances among which exact=True chooses
+
+
+def positive_bags(bags: Array | None, y: Labels) -> Array:
+    """For each positive row, its bag's number among the positive bags."""
+    names, bag = np.unique(np.arange(len(y)) if bags is None else bags, return_inverse=True)
+    require(bag.size == len(y), f"bags has shape {bag.shape}, but must be one id for each row.")
+    for mixed in names[np.intersect1d(bag.ravel()[y > 0], bag.ravel()[y < 0])].tolist():
+        require(False, f"The bag {mixed!r} has rows of both classes. Give every row the label of its bag.")
+    return np.unique(bag.ravel()[y > 0], return_inverse=True)[1]
+
+
+def best_in_each(bag: Array, scores: Array) -> Array:
+    order = np.lexsort((-scores, bag))
+    return np.asarray(order[np.unique(bag[order], return_index=True)[1]])
+
+
+def small_bags(rng: Any, X: Array, y: Labels) -> dict[str, Array]:
+    """Three rows to a bag."""
+    return {"bags": np.where(y > 0, np.cumsum(y > 0) // 3, -1 - np.cumsum(y < 0) // 3)}
+
+
+@classifier(
+    source="Mangasarian and Wild (2008)",
+    equations=range(97, 105),
+    cone="QP",
+    standing="The 2-norm form agrees with a public implementation. The survey's norm is uncertain, hence `norm`.",
+    defaults={"kernel": "linear"},
+    example=small_bags,
+)
+def mi_svm(
+    space: Space,
+    X: Points,
+    y: Labels,
+    bags: PerRow | None = None,
+    *,
+    C1: Positive = 1.0,
+    C2: Positive = 1.0,
+    norm: Literal[1, 2] = 2,
+    max_iter: Count = 50,
+    exact: bool = False,
+) -> Stages:
+    """Labels belong to bags of rows, and a bag is positive if any of its rows is. Pass `bags` to fit and to predict.
+
+    A positive bag costs C1, and each row of a negative bag C2. A local method: it alternates between the machine and
+    each positive bag's best row, `witnesses_`. exact=True finds the best choice, for small cases. Split folds by bag.
+    """
+    require(norm == 2 or space.is_linear, "norm=1 penalises the weights themselves. Use kernel='linear', or norm=2.")
+    P, N, bag = X[y > 0], X[y < 0], positive_bags(bags, y)
+    members = sp.csr_array((np.ones(len(P)), (bag, np.arange(len(P)))))
+    choices = int((np.bincount(bag)[bag] > 1).sum())
+    if exact and choices > MOST_CHOICES:
+        raise TooLargeError(
+            f"exact=True would choose among {choices:,} rows of positive bags, and the limit is {MOST_CHOICES}. "
+            "Use exact=False."
+        )
+
+    def machine(f: Function, bag_scores: Expression, **more: Any) -> Program:
+        (xi, positives), (eta, negatives) = hinge(bag_scores), hinge(-f(N), "eta")
+        penalty = f.squared_norm / 2 if norm == 2 else cp.norm1(f.weights)
+        return Program(minimize=penalty + C1 * cp.sum(xi) + C2 * cp.sum(eta), subject_to=positives | negatives | more)
+
+    f = space.function()
+    solution = yield machine(f, (sp.diags_array(1 / np.bincount(bag)) @ members) @ f(P))
+    witnesses, objectives = best_in_each(bag, solution[f](P)), [solution.objective]
+    while choices and len(objectives) < max_iter:
+        g = space.function()
+        if cut_short(step := (yield machine(g, g(P[witnesses])))):
+            break
+        f, solution = g, step
+        objectives.append(solution.objective)
+        scores = solution[f](P)
+        best = best_in_each(bag, scores)
+        better = scores[best] > scores[witnesses] + 1e-9
+        if not better.any():
+            break
+        witnesses = np.where(better, best, witnesses)
+
+    if exact and choices:
+        # Some negative row has f >= -1, and the local optimum J limits w, so no row scores M below its bag.
+        J = solution.objective
+        M = 2 + (np.sqrt(2 * J) * farthest(space, P, N) if norm == 2 else J * np.ptp(dense(X.array), axis=0).max())
+        f, score = space.function(), cp.Variable(members.shape[0], name="score")
+        shared = np.flatnonzero(np.bincount(bag)[bag] > 1)
+        passed = sp.eye_array(len(P), format="csr")[:, shared] @ cp.Variable(choices, boolean=True, name="passed")
+        solution = yield machine(
+            f, score, witness=members.T @ score <= f(P) + cp.multiply(M, passed), one=members @ (1 - passed) == 1
+        )
+        witnesses = best_in_each(bag, solution[f](P))
+        g = space.function()
+        f = f if cut_short((yield machine(g, g(P[witnesses])))) else g
+
+    attributes = {"witnesses": P.ids[witnesses], "objectives": np.array(objectives), "n_iter": len(objectives)}
+    return Outcome(rules.bag_maximum(f), [solution], optimal=exact or not choices, attributes=attributes)
