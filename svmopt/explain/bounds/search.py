@@ -1,0 +1,48 @@
+"""Choose parameters by a leave-one-out bound: one fit for each setting, in place of one for each fold."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
+from sklearn.pipeline import Pipeline
+
+from svmopt.errors import InputError, unknown_name
+from svmopt.explain.bounds.counting import HOLDS_FOR, loo_bounds
+
+
+@dataclass(frozen=True)
+class BoundSearch:
+    """`results_` has a row for each setting: its parameters, and each bound per row of the data, or NaN."""
+
+    best_estimator_: Any
+    best_params_: dict[str, Any]
+    best_rate_: float
+    results_: Any
+
+
+def loo_search(
+    estimator: Any, grid: Any, X: Any, y: Any, by: str = "tightest", sample_weight: Any = None
+) -> BoundSearch:
+    """Fit each setting of a GridSearchCV grid on all the rows, and keep the first with the least bound.
+
+    `by` may name one bound, or the estimate "span". Settings to which it does not apply are passed over.
+    """
+    if by not in ("tightest", *HOLDS_FOR):
+        raise unknown_name("bound", by, ["tightest", *HOLDS_FOR])
+    prefix = f"{estimator.steps[-1][0]}__" if isinstance(estimator, Pipeline) else ""
+    data = {} if sample_weight is None else {f"{prefix}sample_weight": sample_weight}
+    rows, best, least = [], None, np.inf
+    for params in ParameterGrid(grid):
+        model = clone(estimator).set_params(**params).fit(X, y, **data)
+        found = loo_bounds(model, X, y, sample_weight)
+        rates = {name: total / found.rows for name, total in (found.bounds | found.estimates).items()}
+        rows.append(params | {"tightest": found.rate} | rates)
+        if rows[-1].get(by, np.inf) < least:
+            best, least = (model, params), rows[-1][by]
+    if best is None:
+        needs = f", which holds for {HOLDS_FOR[by]}" if by in HOLDS_FOR else ""
+        raise InputError(f"No setting has a finite value of the bound {by!r}{needs}. Choose another with by=.")
+    return BoundSearch(*best, least, pd.DataFrame(rows))

@@ -1,0 +1,118 @@
+"""What it costs to hand a point's multipliers over to the other points.
+
+Take the optimum, with signed multipliers beta, and the optimum without point i, at which term t's value has moved by
+Delta_t. Choose new multipliers for the other points' terms within their boxes, and gamma_t for the terms of i, so that
+each group's sum is kept. Let v be the resulting change in w, and E the sum of excess * (change in alpha) over the other
+points. Subgradients are monotone, and the offsets cancel within each group, so for u = w_without_i - w
+
+    sum of gamma_t Delta_t  <=  E + v.u - |u|^2  <=  E + |v|^2 / 4.
+
+With gamma_t = -tau sign_t on one term and 0 on the rest, that term's margin falls by at most (E + |v|^2 / 4) / tau. Any
+feasible choice gives a valid bound, for every optimal offset, and a few greedy steps find a good one.
+"""
+
+import numpy as np
+
+from svmopt.arrays import Array
+from svmopt.explain.bounds.machines import Hinges
+from svmopt.jit import compiled
+
+MOST_STEPS = 200
+
+
+def greatest_falls(K: Array, machine: Hinges, wanted: Array, enough: Array) -> Array:
+    """For each wanted term, a bound on its margin's fall when its point is left out; refined until under `enough`."""
+    tau = np.maximum(machine.alpha.sum(axis=1), 1e-9 * machine.alpha.max())[:, None] * np.ones(wanted.shape)
+    return np.asarray(_costs(K, machine, machine.cost > 0, wanted, -tau * machine.sign, tau * enough) / tau)
+
+
+def spans_reach(K: Array, machine: Hinges, length: float) -> Array:
+    """Whether alpha times the span of each free vector may reach `length`, when only free vectors take over."""
+    free, goal = machine.free, np.full(machine.alpha.shape, length**2 / 4)
+    return np.asarray(free & (_costs(K, machine, free, free, np.zeros(free.shape), goal) >= goal))
+
+
+def _costs(K: Array, machine: Hinges, movable: Array, wanted: Array, gamma: Array, goal: Array) -> Array:
+    alpha, sign = machine.alpha, machine.sign
+    down, up = alpha * movable, np.maximum(machine.cost - alpha, 0) * movable
+    # The solver's last digits must not pass for a saving.
+    excess = np.where(alpha == 0, np.maximum(machine.excess, 0), np.minimum(machine.excess, 0)) * ~machine.free
+    terms = (np.where(sign > 0, -down, -up), np.where(sign > 0, up, down), sign * excess, sign * alpha, machine.group)
+    lower, upper, slope, beta, group = (np.ravel(array) for array in terms)
+    costs, diagonal = np.full(wanted.shape, np.inf), K.diagonal().copy()
+    for point, term in np.argwhere(wanted):
+        own = slice(point * wanted.shape[1], (point + 1) * wanted.shape[1])
+        released = beta[own] - gamma[point, term] * (np.arange(wanted.shape[1]) == term)
+        low, high = lower.copy(), upper.copy()
+        low[own] = high[own] = 0
+        needs = np.bincount(group[own], released, group.max() + 1)
+        steps = MOST_STEPS if beta[own].any() else 0
+        costs[point, term] = _hand_over(K, diagonal, point, needs, low, high, slope, group, goal[point, term], steps)
+    return costs
+
+
+@compiled
+def _hand_over(
+    K: Array,
+    diagonal: Array,
+    point: int,
+    needs: Array,
+    low: Array,
+    high: Array,
+    slope: Array,
+    group: Array,
+    goal: float,
+    steps: int,
+) -> float:
+    """A small slope.d + |v|^2 / 4, for v = sum of d_t phi_t - sum(needs) phi_point and d summing to `needs` by group.
+
+    `low` and `high` are the room left for d, and are used up in place. Infinite if there is too little.
+    """
+    owner = np.arange(len(slope)) // (len(slope) // len(K))
+    pull, cost = -needs.sum() * K[point] / 2, needs.sum() ** 2 * diagonal[point] / 4  # pull is v.phi / 2
+
+    def move(t: int, step: float) -> float:
+        j = owner[t]
+        change = step * (slope[t] + pull[j]) + step * step * diagonal[j] / 4
+        for k in range(len(pull)):
+            pull[k] += step * K[j, k] / 2
+        low[t] -= step
+        high[t] -= step
+        return float(change)
+
+    for g in range(len(needs)):
+        need = needs[g]
+        while need != 0:
+            best, least = -1, np.inf
+            for t in range(len(slope)):
+                if group[t] == g and (high[t] > 0 if need > 0 else low[t] < 0):
+                    price = need * (slope[t] + pull[owner[t]]) + need * need * diagonal[owner[t]] / 4
+                    if price < least:
+                        best, least = t, price
+            if best < 0:
+                return np.inf
+            step = min(max(need, low[best]), high[best])
+            cost += move(best, step)
+            need -= step
+
+    # Pairwise descent, as in SMO: the steepest term to raise in each group, and the best partner to lower.
+    for _ in range(steps):
+        if cost < goal:
+            break
+        raised, steepest = np.full(len(needs), -1), np.full(len(needs), np.inf)
+        for t in range(len(slope)):
+            if high[t] > 0 and slope[t] + pull[owner[t]] < steepest[group[t]]:
+                raised[group[t]], steepest[group[t]] = t, slope[t] + pull[owner[t]]
+        best, most, length = -1, 0.0, 0.0
+        for t in range(len(slope)):
+            s, rate = raised[group[t]], slope[t] + pull[owner[t]] - steepest[group[t]]
+            if low[t] < 0 and rate > 0:
+                curve = max(diagonal[owner[s]] + diagonal[owner[t]] - 2 * K[owner[s], owner[t]], 1e-300) / 2
+                step = min(rate / curve, high[s], -low[t])
+                if step * (rate - step * curve / 2) > most:
+                    best, most, length = t, step * (rate - step * curve / 2), step
+        if best < 0:
+            break
+        cost += move(raised[group[best]], length)
+        cost += move(best, -length)
+    return float(max(cost, 0.0))
