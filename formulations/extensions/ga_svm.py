@@ -67,8 +67,9 @@ def evolve(
         return float(np.mean(accuracies) - penalty * genes[2:].mean())
 
     masks = rng.integers(2, size=(population, X.shape[1]))
-    masks[0] = 1
     members = np.hstack([rng.uniform(LOWEST, HIGHEST, (population, 2)), masks])
+    # One founder is the usual machine. Most of the box predicts the larger class, and gives the search no lead.
+    members[0] = np.concatenate([np.clip([0, -np.log2(X.shape[1])], LOWEST, HIGHEST), np.ones(X.shape[1])])
     history: list[float] = []
     known: dict[bytes, float] = {}
     for _ in range(generations + 1):

@@ -57,8 +57,8 @@ def k_svcr(
         machines.append(f)
     if len(machines) == 1:
         return -machines[0]
-    scores = rules.argmax(machines)
-    above, below = scores > number(delta), scores < -number(delta)
+    scores, edge = rules.argmax(machines), number(delta) + 1e-6  # support vectors lie on the edge, and count as within
+    above, below = scores > edge, scores < -edge
     return above @ np.maximum(codes, 0) + below @ np.maximum(-codes, 0) - (1 - above - below) @ abs(codes)
 
 

@@ -16,6 +16,7 @@ def capped_simplex(sample_weight: Array, nu: float) -> tuple[Expression, dict[st
     source="Schölkopf, Platt, Shawe-Taylor, Smola and Williamson (2001)",
     cone="QP",
     standing="Confirmed numerically against scikit-learn's OneClassSVM.",
+    example=lambda rng, X, y: {"X": X + 2},
 )
 def one_class_svm(space: Space, X: Points, sample_weight: PerRow, *, nu: Share = 0.5) -> Program:
     """Separate the data from the origin. At most a share nu of the points fall outside, and at least nu support it.

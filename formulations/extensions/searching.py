@@ -13,8 +13,6 @@ from sklearn.model_selection import StratifiedKFold
 
 from svmopt import Array, Fitted, Interval, Labels, Outcome, Points, Program, Solution, Space, Stages, require
 
-from ..stages import cut_short
-
 Folds: TypeAlias = Annotated[int, Interval(ge=2)]
 Seed: TypeAlias = Annotated[int, Interval(ge=0, lt=2**32)]
 Machine: TypeAlias = Callable[..., Program]
@@ -43,7 +41,7 @@ def last_outcome(search: Search) -> Stages:
     """Run a search to its end or, once it has offered an Outcome, until max_time runs out."""
     outcome = solution = None
     with contextlib.suppress(StopIteration):
-        while not (outcome and solution and cut_short(solution)):
+        while not (outcome and solution and solution.timed_out):
             step = search.send(solution)
             outcome, solution = (step, None) if isinstance(step, Outcome) else (outcome, (yield step))
     return outcome

@@ -23,8 +23,6 @@ from svmopt import (
     structures,
 )
 
-from ..stages import cut_short
-
 CHAINS = {"chain": structures.LabelChain(), "chain_with_intercepts": structures.LabelChain(intercept=True)}
 
 
@@ -68,7 +66,7 @@ def cutting_planes(
         cuts.append((D[new], losses[new], sp.eye_array(len(y), format="csr")[new]))
         rows, costs, owners = zip(*cuts, strict=True)
         solution = yield program(sp.vstack(rows), np.concatenate(costs), sp.vstack(owners), C)
-        if last and cut_short(solution):
+        if last and solution.timed_out:
             break
         last, w, xi = [solution], solution.diagnostics.variables["w"], solution.diagnostics.variables["xi"]
     bound = w @ w / 2 + number(C) * np.maximum(losses - D @ w, 0).sum()

@@ -111,7 +111,7 @@ def test_fitness_never_falls_and_is_the_penalised_accuracy(data):
 def test_a_seed_fixes_the_search_and_repeats_are_not_refitted():
     first, again, other = (fit("ga_svm", X, y, seed=seed, **SMALL) for seed in (1, 1, 2))
     assert_same_scores(first, again, X, atol=0)
-    assert first.C_ != other.C_
+    assert first.diagnostics_.programs[3].objective != other.diagnostics_.programs[3].objective
     assert len(first.diagnostics_.programs) <= 3 * (5 + 3 * 4) + 4  # the best member is carried over
 
 
