@@ -14,6 +14,7 @@ from svmopt import (
     Points,
     Positive,
     Program,
+    Solution,
     Space,
     Stages,
     number,
@@ -55,7 +56,8 @@ def cutting_planes(
     )
     truths = joint_features(structure, X, y)
     require(not any(structure.loss(output, output) for output in y), "structure.loss(y, y) must be 0 for every y.")
-    w, xi, cuts, last = np.zeros(truths.shape[1]), np.zeros(len(y)), [], []
+    w, xi, cuts = np.zeros(truths.shape[1]), np.zeros(len(y)), []
+    last: list[Solution] = []
     for rounds in range(max_iter + 1):
         others = [structure.most_violated(w, x, output) for x, output in zip(X, y, strict=True)]
         D = truths - joint_features(structure, X, others)

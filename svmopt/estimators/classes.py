@@ -30,7 +30,9 @@ def estimator_class(definition: Definition) -> type[Estimator]:
 def from_record(record: ModelRecord, installed: Definition | None) -> Estimator:
     fits = installed is not None and installed.task == record.task and record.params.keys() <= installed.defaults.keys()
     estimator = estimator_class(installed if installed and fits else _Absent(record))(**record.params)
-    vars(estimator).update({name: value for name, value in record.fitted.items() if name.endswith("_")})
+    for name, value in record.fitted.items():
+        if name.endswith("_") and not name.startswith("_"):
+            setattr(estimator, name, value)
     return estimator
 
 

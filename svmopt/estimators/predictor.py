@@ -40,7 +40,7 @@ class Bank:
         space, intercepts = members[0].space, np.array([f.intercept for f in members])
         rest = (intercepts, np.array(list(functions)), space.dimension)
         if members[0].weights is not None:
-            return cls(space.view, space.kernel, None, np.column_stack([f.weights for f in members]), *rest)
+            return cls(space.view, space.kernel, None, np.column_stack([np.asarray(f.weights) for f in members]), *rest)
         used = [f.points[f.coefficients != 0] for f in members]
         ids, places = np.unique(np.concatenate([points.ids for points in used]), return_inverse=True)
         owners = np.repeat(np.arange(len(members)), [len(points) for points in used])

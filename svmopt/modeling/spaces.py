@@ -1,6 +1,6 @@
 """Spaces of functions: a kernel over some view of the points."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -76,7 +76,7 @@ class Space:
         return Space(self.table, Linear(), self.rows, basis=Basis(self, self.table.adopt(basis)))
 
     def using(
-        self, kernel: Any = None, features: Any = None, columns: Sequence[int] | None = None, name: str = ""
+        self, kernel: Any = None, features: Any = None, columns: Iterable[int] | None = None, name: str = ""
     ) -> "Space":
         """Another space over the same points.
 

@@ -1,4 +1,4 @@
-"""Machines that rank each point's own labels above its others, pair by pair."""
+"""Many labels: rank each point's own above its others, pair by pair."""
 
 import cvxpy as cp
 import numpy as np
@@ -6,16 +6,13 @@ import scipy.sparse as sp
 
 from svmopt import (
     Array,
-    Expression,
     Labels,
     Outcome,
-    PerRow,
     Points,
     Positive,
     Program,
     Space,
     Stages,
-    multiclass_classifier,
     multilabel_classifier,
     require,
     require_memory,
@@ -31,49 +28,6 @@ def label_pairs(Y: Labels) -> tuple[Array, Array, Array]:
     rows, p = np.nonzero(Y)
     which, q = np.nonzero(Y[rows] == 0)
     return rows[which], p[which], q
-
-
-def ranking(space: Space, X: Points, Y: Labels, costs: Expression) -> Program:
-    """Point i pays costs[i] for each unit by which a pair of its labels falls short of the margin."""
-    i, p, q = label_pairs(Y)
-    f = space.functions(Y.shape[1])
-    scores = f(X)
-    xi, margins = hinge(scores[i, p] - scores[i, q])
-    return Program(
-        minimize=f.squared_norm / 2 + costs[i] @ xi,
-        subject_to={**margins, "centred": cp.sum(f.intercepts) == 0},  # only their differences matter
-        predict=f,
-    )
-
-
-def ranking_dual(space: Space, X: Points, Y: Labels, costs: Expression) -> Program:
-    i, p, q = label_pairs(Y)
-    entries = sp.eye_array(Y.size, format="csr")
-    contrasts = entries[i * Y.shape[1] + p] - entries[i * Y.shape[1] + q]
-    alpha = cp.Variable(len(i), name="alpha")
-    T = cp.reshape(contrasts.T @ alpha, Y.shape, order="C")
-    f = space.expansions(X, T)
-    return Program(
-        maximize=cp.sum(alpha) - f.squared_norm / 2,
-        # The last column's balance follows from the others'.
-        subject_to={"balance": cp.sum(T, axis=0)[:-1] == 0, "lower": alpha >= 0, "upper": alpha <= costs[i]},
-        predict=f,
-    )
-
-
-@multiclass_classifier(
-    source="Weston and Watkins (1999)",
-    cone="QP",
-    standing="Reconstructed from the textbook form. The paper's margin is 2: its model at C is ours at C/2, doubled.",
-)
-def weston_watkins_svm(space: Space, X: Points, y: Labels, sample_weight: PerRow, *, C: Positive = 1.0) -> Program:
-    """A function for each class. A point pays for every rival class that comes within the margin of its own."""
-    return ranking(space, X, np.eye(y.max() + 1)[y], C * sample_weight)
-
-
-@weston_watkins_svm.dual
-def weston_watkins_svm_dual(space: Space, X: Points, y: Labels, sample_weight: PerRow, *, C: float) -> Program:
-    return ranking_dual(space, X, np.eye(y.max() + 1)[y], C * sample_weight)
 
 
 def varying_labels(Y: Labels) -> Array:
@@ -111,11 +65,16 @@ def multilabel_rank_svm(space: Space, X: Points, y: Labels, *, C: Positive = 1.0
     training; any other label is always, or never, predicted.
     """
     varies = varying_labels(y)
-    program = ranking(space, X, y[:, varies], C * share_per_pair(y))
-    f = (yield program)[program.predict]
+    i, p, q = label_pairs(y[:, varies])
+    f, shares = space.functions(int(varies.sum())), share_per_pair(y)[i]
+    xi, margins = hinge(f(X)[i, p] - f(X)[i, q])
+    solution = yield Program(
+        minimize=f.squared_norm / 2 + C * (shares @ xi),
+        subject_to={**margins, "centred": cp.sum(f.intercepts) == 0},  # only their differences matter
+    )
 
     # The scores sum to zero, so the last adds nothing to the regression.
-    scores, k = f(X), int(varies.sum())
+    scores, k = solution[f](X), len(f)
     regressors = np.column_stack([scores[:, :-1], np.ones(len(y))])
     *slopes, level = np.linalg.lstsq(regressors, best_cuts(scores, y[:, varies]), rcond=1e-8)[0]
     less_cut = (np.eye(k) - np.append(slopes, 0)[:, None]) @ np.eye(len(varies))[varies]
@@ -125,4 +84,18 @@ def multilabel_rank_svm(space: Space, X: Points, y: Labels, *, C: Positive = 1.0
 
 @multilabel_rank_svm.dual
 def multilabel_rank_svm_dual(space: Space, X: Points, y: Labels, *, C: float) -> Program:
-    return ranking_dual(space, X, y[:, varying_labels(y)], C * share_per_pair(y))
+    Y = y[:, varying_labels(y)]
+    i, p, q = label_pairs(Y)
+    alpha, entries = cp.Variable(len(i), name="alpha"), sp.eye_array(Y.size, format="csr")
+    contrasts = entries[i * Y.shape[1] + p] - entries[i * Y.shape[1] + q]
+    T = cp.reshape(contrasts.T @ alpha, Y.shape, order="C")
+    f = space.expansions(X, T)
+    return Program(
+        maximize=cp.sum(alpha) - f.squared_norm / 2,
+        subject_to={
+            "balance": cp.sum(T, axis=0)[:-1] == 0,  # the last follows from the others
+            "lower": alpha >= 0,
+            "upper": alpha <= C * share_per_pair(y)[i],
+        },
+        predict=f,
+    )
