@@ -45,7 +45,7 @@ def certify(canonical: Canonical, proposal: Proposal, exact_slacks: bool) -> Cer
     demands = abs(program.b[reach > 0]) / reach[reach > 0]
     unit = demands.max(initial=0.0)
     typical = min(abs(x).mean() + 1e-3 * unit, unit or np.inf) or 1.0
-    primal_residual = _worst(violation, sizes @ abs(x) + abs(program.b) + typical * reach)
+    primal_residual = _worst(violation, cones.largest_in_each(sizes @ abs(x) + abs(program.b) + typical * reach))
 
     # Where P is diagonal the Lagrangian has a closed-form minimum; elsewhere the primal point stands in for it.
     pull, curvatures = program.c + program.transposed @ v, canonical.curvatures
@@ -83,6 +83,7 @@ def certify(canonical: Canonical, proposal: Proposal, exact_slacks: bool) -> Cer
         noise = abs(program.constant) + (abs(program.c) + curvatures * abs(x) * exact) @ ((abs(x) + typical) * (x != 0))
         is_zero, allowance = abs(primal) <= 1e-15 * noise, 1e-6
     else:
+        scale += curvatures.sum() * unit**2 / max(len(x), 1)
         is_zero, allowance = size <= 1e-9 * scale and gap >= 1e-3 * size, 1e-3
     # A zero has no relative gap. Its absolute gap must be far below tol times the size of the objective's terms.
     size = scale if is_zero else size

@@ -329,7 +329,7 @@ def _gap(a: Array, reduced: Array, D: Array, lower: Array, upper: Array, typical
     total = 0.0
     for i in range(len(a)):
         pull = abs(reduced[i])
-        below, above, stop = a[i] - lower[i], upper[i] - a[i], pull / D[i]
+        below, above, stop = a[i] - lower[i], upper[i] - a[i], pull / abs(D[i])  # D may be -0
         room = below if reduced[i] > 0 else above
         room = stop if stop < room else room
         room = typical if room == np.inf else room

@@ -36,6 +36,14 @@ class Cones:
         start = self.polyhedral + sum(self.soc) + sum(n * (n + 1) // 2 for n in self.psd)
         return slice(start, start + 3 * self.exp)
 
+    def largest_in_each(self, sizes: Array) -> Array:
+        """Give every row the largest size among its own cone's rows."""
+        lengths = [*self.soc, *(n * (n + 1) // 2 for n in self.psd), *[3] * (self.exp + len(self.power))]
+        if not lengths:
+            return sizes
+        largest = np.maximum.reduceat(sizes, self.polyhedral + np.cumsum([0, *lengths[:-1]]))
+        return np.concatenate([sizes[: self.polyhedral], np.repeat(largest, lengths)])
+
     def nearby(self, point: Array, dual: bool = False) -> Array:
         """A point of the cones, or of their duals, that is near this one, and is this one if it lies inside."""
         point = point.copy()

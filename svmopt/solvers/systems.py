@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -65,10 +66,17 @@ def cholesky(matrix: Array) -> Callable[[Array], Array]:
     for ridge in (1e-15, 1e-12, 1e-9, 1e-6):
         matrix.flat[:: len(matrix) + 1] = np.where(diagonal > 0, diagonal * (1 + ridge), 1.0)
         with serial_blas.lifted(len(matrix) > 1200):
-            factor, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=True, clean=False)
+            factor, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
         if not failed and np.isfinite(factor.diagonal()).all():
-            return lambda right: np.asarray(scipy.linalg.lapack.dpotrs(factor, right, lower=True)[0])
+            return partial(_substitute, factor)
+        matrix = np.tril(matrix, -1) + np.tril(matrix, -1).T  # this triangle was left alone
     raise Stuck("a Newton system could not be factored")
+
+
+def _substitute(L: Array, right: Array) -> Array:
+    """Two triangular solves: for a single right-hand side, LAPACK's own dpotrs is several times slower."""
+    half = scipy.linalg.lapack.dtrtrs(L, right, lower=True)[0]
+    return np.asarray(scipy.linalg.lapack.dtrtrs(L, half, lower=True, trans=True)[0])
 
 
 class Dense:
