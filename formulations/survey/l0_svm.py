@@ -36,7 +36,7 @@ def l0_svm(space: Space, X: Points, y: Labels, *, C: Positive = 1.0, big_m: Posi
         subject_to={**margins, "used": cp.abs(f.weights) <= big_m * v},
     )
 
-    used, loss = best[v].round(), best[xi].sum()
+    used, loss = best[v].round(), best[cp.sum(xi)]
     if not best.diagnostics.certified:  # as when max_time ran out, which leaves none for a second program
         return Outcome(f, attributes={"selected": np.flatnonzero(used)})
     g = space.function()

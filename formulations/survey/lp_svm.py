@@ -49,12 +49,16 @@ def lp_svm(
     Every weight is zero or has |w_j| + eps >= `lower_bound_`. `objectives_` is the smoothed objective after each LP.
     """
     cost, power, smoothing = number(C), number(p), number(eps)
-    slopes, w, objectives = np.ones(space.dimension), np.full(space.dimension, np.inf), []
+    slopes, w = np.ones(space.dimension), np.full(space.dimension, np.inf)
+    objectives: list[float] = []
     for _ in range(max_iter):
-        f = space.function()
-        xi, margins = hinge(cp.multiply(y, f(X)))
-        solution = yield Program(minimize=slopes @ cp.abs(f.weights) + C * cp.sum(xi), subject_to=margins)
-        previous, w, loss = w, abs(solution[f.weights]), cost * solution[xi].sum()
+        g = space.function()
+        xi, margins = hinge(cp.multiply(y, g(X)))
+        step = yield Program(minimize=slopes @ cp.abs(g.weights) + C * cp.sum(xi), subject_to=margins)
+        if step.timed_out and objectives:
+            break
+        f, solution = g, step
+        previous, w, loss = w, np.abs(np.asarray(solution[f.weights])), cost * np.asarray(solution[xi]).sum()
         objectives.append(((w + smoothing) ** power).sum() + loss)
         if abs(w - previous).max() <= 1e-7 * w.max():
             break

@@ -27,7 +27,6 @@ from svmopt import (
 )
 
 from ..blocks import hinge
-from ..stages import cut_short
 from ..transduction import farthest
 
 MOST_CHOICES = 60  # instances among which exact=True chooses
@@ -97,7 +96,7 @@ def mi_svm(
     witnesses, objectives = best_in_each(bag, solution[f](P)), [solution.objective]
     while choices and len(objectives) < max_iter:
         g = space.function()
-        if cut_short(step := (yield machine(g, g(P[witnesses])))):
+        if (step := (yield machine(g, g(P[witnesses])))).timed_out:
             break
         f, solution = g, step
         objectives.append(solution.objective)
@@ -120,7 +119,7 @@ def mi_svm(
         )
         witnesses = best_in_each(bag, solution[f](P))
         g = space.function()
-        f = f if cut_short((yield machine(g, g(P[witnesses])))) else g
+        f = f if (yield machine(g, g(P[witnesses]))).timed_out else g
 
     attributes = {"witnesses": P.ids[witnesses], "objectives": np.array(objectives), "n_iter": len(objectives)}
     return Outcome(rules.bag_maximum(f), [solution], optimal=exact or not choices, attributes=attributes)

@@ -7,7 +7,6 @@ import numpy as np
 from svmopt import Array, Count, Interval, Labels, Outcome, Points, Positive, Space, Stages, classifier, number
 
 from ..blocks import soft_margin
-from ..stages import cut_short
 from ..transduction import label_by_rank, pooled, positives_among
 
 
@@ -54,7 +53,7 @@ def tsvm_label_switching(
         for remaining in reversed(range(max_iter)):
             costs = np.concatenate([np.full(n, number(C)), np.minimum(np.where(z > 0, plus, minus), final)])
             trial = soft_margin(space, everything, np.concatenate([y, z]), costs)
-            if cut_short(step := (yield trial)):
+            if (step := (yield trial)).timed_out:
                 return Outcome(program.predict, [solution], False, attributes={"transduction": z, "n_iter": fits})
             program, solution, fits = trial, step, fits + 1
             pairs = exchangeable(z, solution[program.predict](U))

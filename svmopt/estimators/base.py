@@ -79,8 +79,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             call = bind(self.formulation, X, y, data, params)
             self._adopt(self._solve(call, settings), call)
         except BaseException:  # a failed fit leaves the earlier model whole
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
         return self
 

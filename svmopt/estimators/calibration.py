@@ -79,7 +79,8 @@ def calibrate(call: Call, rule: Any, labels: list[Any], refit: Callable[[Call], 
         scores[unit[test]] = found
 
     count, pairwise = len(labels), isinstance(rule, Rule) and rule.operation == "pairwise_votes"
-    contests = zip(*np.triu_indices(count, 1), strict=True) if pairwise or count == 2 else enumerate(range(count))
+    # A class that meets itself stands against the rest.
+    contests = np.transpose(np.triu_indices(count, 1) if pairwise or count == 2 else np.diag_indices(count))
     sigmoids, useless = [], []
     for column, (other, own) in zip(scores.T, contests, strict=True):
         used = (weight > 0) & ((label == own) | (label == other) | (own == other))

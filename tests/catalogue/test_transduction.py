@@ -1,6 +1,7 @@
 """Machines that choose labels: exactly, locally and by relaxation."""
 
 import itertools
+from unittest import SkipTest
 
 import numpy as np
 import pytest
@@ -22,6 +23,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import svmopt
 from svmopt import InputError, TooLargeError
@@ -204,3 +206,19 @@ def test_clustering_two_species_of_iris():
     X, y = load_iris(return_X_y=True)
     model = svmopt.make("unsupervised_svm_sdp").fit(X[:100:5])
     assert adjusted_rand_score(y[:100], model.predict(X[:100])) > 0.9
+
+
+@pytest.mark.filterwarnings("ignore::svmopt.DegenerateWarning")
+def test_the_clusterer_passes_scikit_learns_checks_on_small_data(monkeypatch):
+    monkeypatch.setattr("svmopt_formulations.relaxation.MOST_POINTS", 55)
+    passed = 0
+    for estimator, check in estimator_checks_generator(svmopt.make("unsupervised_svm_sdp", tol=1e-2)):
+        try:
+            check(estimator)
+            passed += 1
+        except (SkipTest, TooLargeError):
+            continue
+        except AssertionError as error:
+            if not isinstance(error.__cause__, TooLargeError):
+                raise
+    assert passed >= 30

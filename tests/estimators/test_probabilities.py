@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from catalogue_support import held_out, many_classes, two_classes
+from catalogue_support import held_out, many_classes, noisy_curve, two_classes
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.calibration import CalibratedClassifierCV
@@ -65,6 +65,16 @@ def test_many_classes_do_as_well_as_scikit_learns_calibration(scheme):
     assert_allclose(P.sum(axis=1), 1)
     assert_array_equal(model.predict(X_test), P.argmax(axis=1))
     assert log_loss(y_test, P) < log_loss(y_test, reference.predict_proba(X_test)) + 0.05
+
+
+@pytest.mark.parametrize("name", ["crammer_singer_svm", "svor"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_machines_that_take_all_the_classes_at_once(name, classes):
+    X, signal = noisy_curve(240)
+    y = np.searchsorted(np.quantile(signal, np.arange(1, classes) / classes), signal)
+    P = calibrated(name).fit(X[:120], y[:120]).predict_proba(X[120:])
+    assert_allclose(P.sum(axis=1), 1)
+    assert log_loss(y[120:], P) < np.log(classes) / 2
 
 
 def test_coupling_recovers_probabilities_that_the_pairs_agree_on():

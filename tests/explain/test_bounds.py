@@ -83,6 +83,14 @@ def test_with_no_free_vector_only_the_duality_bound_is_left():
     assert found.bounds == {"duality": 20} and not found.estimates  # leaving a point out tips the balance against it
 
 
+def test_xi_alpha_is_only_an_estimate_where_a_refit_loses_its_free_vectors():
+    X, y = two_classes(19, 2, seed=0, positive=10 / 19)
+    found = loo_bounds(fit("c_svm", X, y, C=0.03, gamma=2.4), X, y)
+    assert (
+        found.estimates["xi_alpha"] < by_refitting(SVC(C=0.03, gamma=2.4, tol=1e-9), X, y) <= min(found.bounds.values())
+    )
+
+
 def test_the_duality_bound_is_close():
     X, y = two_classes(150)
     found, errors = loo_bounds(fit("c_svm", X, y, gamma=0.5), X, y), by_refitting(SVC(gamma=0.5, tol=1e-8), X, y)
@@ -196,6 +204,15 @@ def test_a_bound_chooses_good_parameters(by):
     search = loo_search(svmopt.make("c_svm"), {"C": [0.01, 1, 100], "gamma": [3, 0.01]}, X, y, by=by)
     assert search.best_params_["gamma"] == 0.01 and search.best_estimator_.score(X_test, y_test) > 0.94
     assert len(search.results_) == 6 and search.best_rate_ == search.results_[by].min()
+
+
+@pytest.mark.filterwarnings("ignore::svmopt.DegenerateWarning")
+def test_a_search_passes_over_settings_with_no_bound():
+    search = loo_search(svmopt.make("epsilon_svr"), {"epsilon": [100, 1, 0.1]}, *noisy_curve())
+    assert search.best_params_ == {"epsilon": 0.1}
+    assert search.results_["tightest"].isna().tolist() == [True, False, False]
+    with pytest.raises(InputError, match="cross-validation"):
+        loo_search(svmopt.make("l1_svm"), {"C": [1, 2]}, *two_classes())
 
 
 def test_a_search_by_a_bound_that_never_applies_is_refused():

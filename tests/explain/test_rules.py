@@ -1,6 +1,8 @@
 """If-then rules from linear models and from black boxes."""
 
 import itertools
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -203,3 +205,13 @@ def test_regressors_and_several_labels():
     assert rules.predict([[1, -1]])[0] == (1, 0) and rules.measured.fidelity > 0.95
     with pytest.raises(InputError, match="needs 10"):
         surrogate_rules(lambda X: X[:, 0] > 0, X[:5])
+
+
+def test_a_model_that_carries_its_own_preprocessing(tmp_path):
+    X, y = patients()
+    X.assign(state=y).to_csv(tmp_path / "patients.csv", index=False)
+    command = ["fit", "l2_svm", tmp_path / "patients.csv", "-p", "probability=true", "--save", tmp_path / "model.svm"]
+    subprocess.run([sys.executable, "-m", "svmopt", *command], check=True, capture_output=True)
+    model = svmopt.load(tmp_path / "model.svm")
+    assert linear_rules(model, X).agreement(model, X).fidelity == 1
+    assert surrogate_rules(model, X).measured.fidelity > 0.8

@@ -89,18 +89,23 @@ def _with_free_vector(fit: Fit, machine: Hinges, name: str, duality: int) -> Lea
     K, alpha, margin, free = fit.K, machine.alpha[:, 0], machine.excess[:, 0] + 1, machine.free[:, 0]
     bounds: dict[str, float] = {"duality": duality, "support_vectors": _supports(fit)}
     support = alpha > 0
-    estimates = {"span": int((alpha[support] * _squared_spans(K, free, support) >= margin[support]).sum())}
+    estimates: dict[str, float] = {
+        "span": int((alpha[support] * _squared_spans(K, free, support) >= margin[support]).sum())
+    }
     slack, bounded = np.maximum(1 - margin, 0), support & ~free
     hard = not bounded.any()
     if not (hard or np.allclose(alpha[bounded], alpha.max(), atol=0)) or np.ptp(fit.weights) > 0:
-        return LeaveOneOut(name, len(K), bounds, dict(estimates))
+        return LeaveOneOut(name, len(K), bounds, estimates)
     radius = _radius(K)
-    bounds["xi_alpha"] = int((2 * alpha * (K.diagonal().max() - K.min()) + slack >= 1).sum())
     length = 1 / max(2 * radius, alpha.max() ** -0.5)
     bounds["span_bound"] = int(bounded.sum() + spans_reach(K, machine, length).sum())
-    if hard:
-        bounds["radius_margin"] = 4 * radius**2 * fit.squared_norm
-    return LeaveOneOut(name, len(K), bounds, dict(estimates), radius)
+    # These assume what one fit cannot show: that every refit keeps a free vector, or a hard margin. So each counts as
+    # a bound only where the duality bound, which assumes neither, confirms it.
+    assuming: dict[str, float] = {"xi_alpha": int((2 * alpha * (K.diagonal().max() - K.min()) + slack >= 1).sum())}
+    assuming |= {"radius_margin": 4 * radius**2 * fit.squared_norm} if hard else {}
+    for bound, total in assuming.items():
+        (bounds if total >= duality else estimates)[bound] = total
+    return LeaveOneOut(name, len(K), bounds, estimates, radius)
 
 
 def _squares(fit: Fit, machine: Squares, name: str) -> LeaveOneOut:

@@ -142,7 +142,8 @@ def recognise(fit: Fit) -> list[Hinges] | list[Squares]:
         squares = one_sided if squares.gap > MATCH or fit.has_boxes() else squares
     if min(hinges.gap, squares.gap) > MATCH:
         raise _unrecognised()
-    return [hinges] if hinges.gap <= squares.gap else [squares]
+    # A hard margin is also a square at a vast cost, with rounding for its residuals.
+    return [hinges] if hinges.gap <= max(squares.gap, MATCH / 10) else [squares]
 
 
 def _unrecognised() -> NoBoundError:

@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from svmopt.errors import InputError, unknown_name
 from svmopt.explain.bounds.counting import HOLDS_FOR, loo_bounds
+from svmopt.explain.bounds.machines import NoBoundError
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,21 @@ def loo_search(
         raise unknown_name("bound", by, ["tightest", *HOLDS_FOR])
     prefix = f"{estimator.steps[-1][0]}__" if isinstance(estimator, Pipeline) else ""
     data = {} if sample_weight is None else {f"{prefix}sample_weight": sample_weight}
-    rows, best, least = [], None, np.inf
+    rows, best, least, refusal = [], None, np.inf, None
     for params in ParameterGrid(grid):
         model = clone(estimator).set_params(**params).fit(X, y, **data)
-        found = loo_bounds(model, X, y, sample_weight)
+        try:
+            found = loo_bounds(model, X, y, sample_weight)
+        except NoBoundError as error:  # as when a tube holds every point
+            rows.append(params)
+            refusal = error
+            continue
         rates = {name: total / found.rows for name, total in (found.bounds | found.estimates).items()}
         rows.append(params | {"tightest": found.rate} | rates)
         if rows[-1].get(by, np.inf) < least:
             best, least = (model, params), rows[-1][by]
+    if refusal is not None and not any("tightest" in row for row in rows):
+        raise refusal
     if best is None:
         needs = f", which holds for {HOLDS_FOR[by]}" if by in HOLDS_FOR else ""
         raise InputError(f"No setting has a finite value of the bound {by!r}{needs}. Choose another with by=.")

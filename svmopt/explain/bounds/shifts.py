@@ -1,4 +1,4 @@
-"""What it costs to hand a point's multipliers over to the other points.
+"""What it costs to hand a point's multipliers over to the other points. Reconstructed: it is derived here.
 
 Take the optimum, with signed multipliers beta, and the optimum without point i, at which term t's value has moved by
 Delta_t. Choose new multipliers for the other points' terms within their boxes, and gamma_t for the terms of i, so that
