@@ -108,12 +108,24 @@ def test_lattices_full_of_ties_and_repeated_points_keep_the_kkt_conditions(seed)
         ("nu_svm", "nu", [0.2, 0.53, 0.87]),
         ("twin_bounded_svm", "C1", [0.01, 0.7, 40]),
         ("crammer_singer_svm", "C", [0.02, 0.7, 40]),
+        ("svor", "C", [0.02, 0.7, 40]),
         ("universum_svm", "C_u", [0.02, 3]),
     ],
 )
 def test_other_structures(name, param, values):
     X, y, data = example(svmopt.get(name), rows=30)
     assert_equals_fresh_fits(make(name), X, y, values, param, atol=1e-5, **data)
+
+
+@pytest.mark.parametrize("C", [0.02, 0.7, 40])
+def test_intercepts_that_are_open_together_leave_the_weights_and_the_optimum(C):
+    X, y, _ = example(svmopt.get("weston_watkins_svm"), rows=30)
+    estimator = make("weston_watkins_svm", kernel="linear", tol=1e-10)
+    model, fresh = path(estimator, X, y).at(C), estimator.set_params(C=C).fit(X, y)
+
+    assert model.diagnostics_.solver == "path"
+    assert model.diagnostics_.objective == pytest.approx(fresh.diagnostics_.objective, rel=1e-8)
+    assert_allclose(model.coef_, fresh.coef_, atol=1e-6)
 
 
 def test_many_classes_weights_and_sparse_rows():

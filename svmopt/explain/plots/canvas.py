@@ -155,7 +155,7 @@ class Scene:
             if 0 < len(rows) < len(xy):
                 edge, width = ("#8a929c", 0.7) if label.startswith("bound") else (INK, 1.2)
                 size = 3.6 * _size(len(xy))
-                ax.scatter(*xy[rows].T, s=size, c="none", edgecolors=edge, linewidths=width, label=label, zorder=4)
+                ax.scatter(xy[rows, 0], xy[rows, 1], size, "none", edgecolors=edge, lw=width, label=label, zorder=4)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""One figure with the plots that suit a model, chosen by what the model has and never by its name."""
+"""One figure with the plots that suit a model, chosen by what the model has."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress

@@ -65,7 +65,8 @@ def multipliers(model: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
         across, up = table.columns["value"], table.columns["coefficient"]
         if "margin" in table.columns:
             signs = np.where(across == 0, np.sign(up), np.sign(table.columns["margin"] * across))
-            across, up, labels = table.columns["margin"], signs * up, ("margin, y f(x)", "multiplier")
+            across, up = table.columns["margin"], signs * up
+            labels = ("margin, y f(x)", "multiplier" if model.diagnostics_.cone == "QP" else "y times coefficient")
         elif model.formulation.task == "regressor" and y is not None:
             across, labels = np.ravel(y)[table.rows] - across, ("residual, y - f(x)", "coefficient")
         statuses = table.columns.get("status", np.zeros(len(up)))

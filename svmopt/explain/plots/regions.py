@@ -69,7 +69,7 @@ def twin_planes(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def robust_balls(model: Any, X: Any, y: Any, radius: Any, *, ax: Axes | None = None) -> Axes:
-    """The boundary, with the ball in which each point may lie. A free support vector's ball touches the margin."""
+    """The boundary, with the ball in which each point may lie. Under the linear kernel, free balls touch the margin."""
     scene = Scene.of(model, X, y)
     xy, ax = scene.plane("Balls"), axes(ax)
     radii = per_row(radius, "radius", len(xy))
@@ -138,7 +138,7 @@ def hulls(X: Any, y: Any, overlap: Overlap | None = None, *, ax: Axes | None = N
         for row in [*overlap.positive, *overlap.negative]:
             tint = colour(int(np.searchsorted(classes, labels[row])))
             ax.plot(*np.transpose([xy[row], overlap.point]), color=tint, linestyle="--", linewidth=1.2)
-        ax.scatter(*overlap.point, s=150, c=INK, marker="*", label="in both hulls", zorder=5)
+        ax.scatter(overlap.point[0], overlap.point[1], 150, INK, marker="*", label="in both hulls", zorder=5)
     return finish(ax, "convex hulls", *map(literal, getattr(X, "columns", ["x1", "x2"])))
 
 
