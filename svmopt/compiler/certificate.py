@@ -55,7 +55,10 @@ def certify(canonical: Canonical, proposal: Proposal, exact_slacks: bool) -> Cer
     bent = program.P @ stand_in
     pull = pull + bent
     dual = program.constant - stand_in @ bent / 2 - program.b @ v
-    pull_sizes = abs(program.c) + abs(bent) + column_sizes @ (abs(v) + (abs(v).mean() if len(v) else 0.0))
+    # A column's own bounds say nothing of its units, so they set its typical size only if it has no other rows.
+    weights = column_sizes @ (np.diff(A.indptr) > 1)
+    weights = np.where(weights > 0, weights, column_sizes @ np.ones(len(v))) * (abs(v).mean() if len(v) else 0.0)
+    pull_sizes = abs(program.c) + abs(bent) + column_sizes @ abs(v) + weights
 
     ordinary = canonical.owners >= 0
     ordinary[program.integers] = False

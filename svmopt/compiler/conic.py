@@ -82,8 +82,10 @@ def proposals(
     a = None if losses is None else losses.variables(v, x)
     clean, held = v, a
     if losses is not None and a is not None:
-        if box is not None and (exact := finish(box, Answer(a, x[losses.shared], weights if box.is_linear else None))):
-            yield proposal_from(exact, box, losses)
+        # Weights summed from the multipliers are exact unless the data are badly scaled; then the solver's are better.
+        for known in [None, weights] if box is not None and box.is_linear else [None]:
+            if box is not None and (exact := finish(box, Answer(a, x[losses.shared], known))):
+                yield proposal_from(exact, box, losses)
         u = losses.forms @ x
         level = float(abs(losses.p).mean() + abs(u).mean()) if len(a) else 0.0
         side = held_bounds(a, losses.p + losses.D * a - u, losses.lower, losses.upper, level)

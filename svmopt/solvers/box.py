@@ -213,6 +213,9 @@ class BoxQP:
     def restore_equalities(self, a: Array) -> Array:
         """Spread what E a misses over the variables that have room, and put rounding's near misses on their bounds."""
         typical = abs(a).max(initial=0.0)
+        if self.has_groups:
+            totals = np.bincount(self.group + 1, a)[self.group + 1]
+            a = np.where(self.group >= 0, a * self.upper / np.where(self.group >= 0, totals, 1.0), a)
         for _ in range(3):
             missing = self.e - self.E @ a
             if (abs(missing) <= 1e-15 * (abs(self.E) @ abs(a))).all():

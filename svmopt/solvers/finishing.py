@@ -22,7 +22,6 @@ def finish(qp: BoxQP, answer: Answer) -> Answer | None:
     reduced = qp.reduced(a, gradient, shifts)
     level = abs(qp.p).mean() + abs(gradient - qp.p).mean()
     held = held_bounds(a, reduced, qp.lower, qp.upper, level)
-    totals = qp.sums() @ a if qp.has_groups else None
 
     def move(new: Array) -> None:
         nonlocal a, weights, gradient
@@ -33,7 +32,7 @@ def finish(qp: BoxQP, answer: Answer) -> Answer | None:
         gradient = qp.gradient(a, weights)
 
     for _ in range(8):
-        move(_onto_bounds(qp, a, held, totals))
+        move(_onto_bounds(qp, a, held))
         free = np.flatnonzero(held == 0)
         if len(free):
             part = qp.subset(free)
@@ -69,9 +68,10 @@ def finish(qp: BoxQP, answer: Answer) -> Answer | None:
     return None
 
 
-def _onto_bounds(qp: BoxQP, a: Array, held: Array, totals: Array | None) -> Array:
+def _onto_bounds(qp: BoxQP, a: Array, held: Array) -> Array:
     a = np.where(held < 0, qp.lower, np.where(held > 0, qp.upper, a))
-    if totals is not None:
+    if qp.has_groups:
         sums = qp.sums()
+        totals = sums @ qp.upper / sums.sum(axis=1)
         a = a + (held == 0) * (((totals - sums @ a) / np.maximum(sums @ (held == 0), 1)) @ sums)
     return a
