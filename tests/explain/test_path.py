@@ -128,6 +128,14 @@ def test_intercepts_that_are_open_together_leave_the_weights_and_the_optimum(C):
     assert_allclose(model.coef_, fresh.coef_, atol=1e-6)
 
 
+def test_no_breakpoint_follows_the_one_at_which_a_cost_stops_binding():
+    X, y, data = example(svmopt.get("svm_2k"), rows=40)
+    traced = path(make("svm_2k"), X, y, "C_b", **data)
+
+    largest = traced.at(traced.values[-1]).diagnostics_.multipliers["margin_xi_b"].max()
+    assert traced.span[1] == np.inf and traced.breakpoints[-1] == pytest.approx(largest, rel=0.01)
+
+
 def test_many_classes_weights_and_sparse_rows():
     X, y = load_iris(return_X_y=True)
     estimator = make("c_svm", kernel="linear", class_weight={0: 1, 1: 3, 2: 1})

@@ -200,6 +200,8 @@ class _Walk:
         self.side[i] = side
         nonzero = _hold_at(self.K, self.held, self.pull, i, self.lower if side < 0 else self.upper, abs(side))
         self.updates += 1
+        if not self.held[1].any():  # a rate of mere rounding would bring false events, very far out
+            self.pull[1] = self.q[1]
         if self.updates > nonzero:  # as often as costs no more than the updates, so that their rounding cannot pile up
             self._sum_pull()
 
