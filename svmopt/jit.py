@@ -1,13 +1,32 @@
 """How numba compiles our loops: once, cached on disk, and free of the GIL."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 from numba import types
+from numba.core import event
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _FirstRunNotice(event.Listener):  # type: ignore[misc]
+    """Explains the wait, once, when one of our loops is not in the cache on disk."""
+
+    given = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self.given and str(compiling.data["dispatcher"].py_func.__module__).startswith("svmopt."):
+            self.given = True
+            print("svmopt: compiling solver code, which is cached for later runs.", file=sys.stderr)
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstRunNotice())
 
 
 def compiled(function: F) -> F:

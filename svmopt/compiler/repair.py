@@ -43,6 +43,12 @@ class Structure:
     def box(self) -> BoxQP | None:
         return box_dual(self.canonical, self.losses)
 
+    @property
+    def _is_polyhedral(self) -> bool:
+        """Whether the losses cover every row, so that slacks are exact."""
+        program = self.canonical.program
+        return self.losses is not None and program.cones.polyhedral == len(program.b)
+
     @cached_property
     def _lines(self) -> list[tuple[Array, Array]]:
         """Directions in the shared columns, each with the speed that it gives every piece.
@@ -69,7 +75,7 @@ class Structure:
     def judge(self, proposal: Proposal, tol: float) -> Judged:
         judged = self._settled(self._evaluated(proposal))
         x, functions = judged.proposal.x, self.canonical.functions
-        if judged.error > tol and self.box is not None and not self.box.has_groups:
+        if judged.error > tol and self._is_polyhedral and proposal.bound is None:
             judged = min(judged, self._stretched(judged), key=lambda candidate: candidate.error)
         spread = max((abs(x[f.values]).max(initial=0.0) for f in functions), default=0.0)
         if spread > 0 and (judged.error > tol or spread < 1e-7) and self.losses and proposal.bound is None:
@@ -105,9 +111,8 @@ class Structure:
                 x[losses.shared] += middle((low, high)) * step
                 u += middle((low, high)) * speed
             x = losses.complete(x)
-        proposal, program = replace(proposal, x=x), self.canonical.program
-        exact_slacks = losses is not None and program.cones.polyhedral == len(program.b)
-        return Judged(proposal, certify(self.canonical, proposal, exact_slacks), ranges)
+        proposal = replace(proposal, x=x)
+        return Judged(proposal, certify(self.canonical, proposal, self._is_polyhedral), ranges)
 
     def _stretched(self, judged: Judged) -> Judged:
         """Scale the whole model. Under a hard margin or a large C, a hair's stretch removes slack that rounding left."""
@@ -116,8 +121,10 @@ class Structure:
         x, u = proposal.x, losses.forms @ proposal.x
         curvature = sum(f.curvature * x[f.norm] ** 2 for f in self.canonical.functions)
         slope = curvature + self.canonical.program.c[losses.shared] @ x[losses.shared]
-        factor = (1 + middle(best_interval(losses, u, u, slope, curvature))) * (1 + 4e-15 * max(1, abs(x).max()) ** 0.5)
-        if not factor > 0:
+        nearest = np.clip(0.0, *sorted(best_interval(losses, u, u, slope, curvature)))
+        # The line search cannot see groups, so there only rounding is made up for.
+        factor = (1 + nearest * (losses.group < 0).all()) * (1 + 4e-15 * max(1, abs(x).max()) ** 0.5)
+        if not 0 < factor < np.inf:
             return judged
         directions: list[Direction] = [direction.scaled(factor) for direction in proposal.directions]
         stretched = self._settled(replace(proposal, directions=directions, x=x * factor), search=False)

@@ -21,6 +21,12 @@ class Found:
     attempts: list[Attempt] = field(default_factory=list)
 
 
+def _refuted(claim: Impossible, best: Found | None) -> bool:
+    """A feasible point of the primal, or of the dual, outweighs a solver's word that there is none."""
+    side = "primal_feasibility" if claim.status == "infeasible" else "dual_feasibility"
+    return not claim.proven and best is not None and best.judged.certificate.residuals[side] < 1e-12
+
+
 def search(structure: Structure, settings: Settings) -> Found:
     """The first certified answer; else the best, if it is a near miss or the time is up. Anything worse raises."""
     attempts: list[Attempt] = []
@@ -36,7 +42,7 @@ def search(structure: Structure, settings: Settings) -> Found:
                         return found
                     least = min(least, found.judged.error)
                     best = found if best is None or found.judged.error < best.judged.error else best
-                    if settings.clock.expired:
+                    if settings.clock.expired and np.isfinite(best.judged.certificate.primal):
                         return best
         except (Stuck, TooLargeError) as refusal:
             refusals.append(refusal)
@@ -46,7 +52,7 @@ def search(structure: Structure, settings: Settings) -> Found:
             break
     if best is not None and best.judged.error < NEAR_MISS:
         return best
-    claims = [refusal for refusal in refusals if isinstance(refusal, Impossible)]
+    claims = [refusal for refusal in refusals if isinstance(refusal, Impossible) and not _refuted(refusal, best)]
     if claims:
         raise explain(structure.canonical, max(claims, key=lambda claim: (claim.proven, claim.evidence is not None)))
     if len(refusals) == len(attempts) and all(isinstance(refusal, TooLargeError) for refusal in refusals):

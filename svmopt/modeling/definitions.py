@@ -125,6 +125,8 @@ class Definition:
         self.options = SOLVER_OPTIONS | (KERNEL_OPTIONS if self.has_space and not linear else {})
         if task == "classifier":
             self.options |= {name: CLASS_OPTIONS[name] for name in ("multiclass", "probability")}
+        if task == "multiclass":
+            self.options["probability"] = False
         if task in ("classifier", "multiclass") and "sample_weight" in self.data:
             self.options["class_weight"] = None
         for name in (defaults or {}).keys() - self.options.keys():
