@@ -40,7 +40,7 @@ def polyhedra(knowledge: Any, features: int | None) -> list[Polyhedron]:
         )
         require(
             given["label"] in (-1, 1),
-            f"knowledge[{k}] has the label {given['label']!r}. Use -1 for classes_[0], and +1 for classes_[1].",
+            f"knowledge[{k}] has the label {given['label']!r}. Use y's classes throughout, or -1 and +1 for them.",
         )
         sets.append(Polyhedron(Q, d, int(given["label"])))
     return sets

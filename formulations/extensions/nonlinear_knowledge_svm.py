@@ -26,7 +26,7 @@ def regions(X: Points, knowledge: Sequence[Mapping[str, Any]] | None) -> list[Re
             isinstance(rule, Mapping) and set(rule) == {"label", "points", "g"},
             f"{where} must be a dict with the keys label, points and g.",
         )
-        require(rule["label"] in (-1, 1), f"{where} has the label {rule['label']!r}. Use 1 for classes_[1], else -1.")
+        require(rule["label"] in (-1, 1), f"{where} has the label {rule['label']!r}. Use a class of y.")
         mesh = X.table.adopt(rule["points"], f"{where}['points']")
         try:
             g = np.asarray(rule["g"](np.asarray(rule["points"])) if callable(rule["g"]) else rule["g"], dtype=float)
@@ -68,7 +68,7 @@ def nonlinear_knowledge_svm(
 ) -> Program:
     """Add rules "where g(x) <= 0, the class is s" to linear_programming_svm, at cost sigma for each mesh point.
 
-    A rule is {"label": 1 or -1, "points": its mesh, "g": g on the mesh, or the function g}, where 1 is classes_[1].
+    A rule is {"label": a class of y, "points": its mesh, "g": g on the mesh, or the function g}.
     Nothing is promised between mesh points. A kernel centred on X cannot follow a rule that lies far from the data;
     `mesh_in_basis` centres it on the meshes too.
     """

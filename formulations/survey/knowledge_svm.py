@@ -94,8 +94,8 @@ def knowledge_svm(
 ) -> Stages:
     """Learn from points and from rules: each rule says that all x with Q x <= d belong to one class.
 
-    `knowledge` is a list of {"Q": matrix, "d": vector, "label": -1 for classes_[0] or +1 for classes_[1]}, in the
-    units of X: if you scale X, transform the sets too. Breaking a rule costs C_k a unit, and that unit depends on
+    `knowledge` is a list of {"Q": matrix, "d": vector, "label": a class of y}, in the units of X:
+    if you scale X, transform the sets too. Breaking a rule costs C_k a unit, and that unit depends on
     the origin and scale. With no points, or points of one class only, use knowledge_plane.
     """
     sets = polyhedra(knowledge, X.shape[1])

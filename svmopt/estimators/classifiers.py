@@ -18,7 +18,7 @@ from svmopt.diagnostics.record import PointColumns, combine
 from svmopt.errors import InputError, SvmoptError, TooLargeError
 from svmopt.estimators.base import Estimator
 from svmopt.estimators.calibration import Calibration, as_columns, calibrate, machines_of
-from svmopt.estimators.targets import one_per_row
+from svmopt.estimators.targets import one_per_row, with_signs
 from svmopt.modeling import rules
 from svmopt.modeling.functions import Fitted
 from svmopt.modeling.tracing import Call
@@ -122,6 +122,7 @@ class BinaryClassifier(Classifier):
         call, count = self._weighted(call), len(self.classes_)
         assert call.y is not None
         if count == 2:
+            call = replace(call, data={name: with_signs(value, self.classes_) for name, value in call.data.items()})
             return self._machine(call, np.arange(len(call.y)), 1, settings)
         unsliced = [
             name

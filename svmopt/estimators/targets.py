@@ -1,11 +1,25 @@
 """Checks on y."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from sklearn.utils import check_array, column_or_1d
 
 from svmopt.arrays import Array
 from svmopt.errors import InputError
+
+
+def with_signs(data: Any, classes: Array) -> Any:
+    """Code the "label" of each record in a list, such as knowledge sets, as y is coded. Other data pass unchanged.
+
+    Labels that are all classes are read as classes. Otherwise they are left for the formulation, which takes signs.
+    """
+    if not (isinstance(data, list | tuple) and all(isinstance(one, Mapping) and "label" in one for one in data)):
+        return data
+    names = classes.tolist()
+    if not all(np.ndim(one["label"]) == 0 and one["label"] in names for one in data):
+        return data
+    return [{**one, "label": 2 * names.index(one["label"]) - 1} for one in data]
 
 
 def checked_targets(estimator: Any, y: Any, rows: int, dtype: Any) -> Array:

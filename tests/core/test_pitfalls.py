@@ -166,3 +166,11 @@ def test_scores_lost_in_rounding_are_said(blobs):
 
     with pytest.warns(svmopt.DegenerateWarning, match="scale the features"):
         svmopt.make("c_svm", kernel="linear").fit(X * 1e-7, y)
+
+
+@pytest.mark.parametrize(("classes", "label"), [([1, 2], 1), (["no", "yes"], "no"), (["no", "yes"], -1)])
+def test_knowledge_names_its_class_as_y_does(pair, classes, label):
+    """The rule pushes the first class out to x = 1, so the margin lies between 1 and 2."""
+    rule = {"Q": [[1.0]], "d": [1.0], "label": label}
+
+    assert_line(svmopt.make("knowledge_svm", C=100, C_k=100).fit(pair[0], classes, knowledge=[rule]), 2, -3)
