@@ -1,0 +1,47 @@
+"""Large fits, each in a process of its own so that its peak memory can be read."""
+
+import resource
+import subprocess
+import sys
+import time
+
+from datasets import clusters, friedman, plane
+from timing import header, row
+
+import svmopt
+
+
+def ndc(rows):
+    from svmopt.data import read_dataset
+
+    data = read_dataset("builtin:ndc", task="classifier", args={"n_samples": rows})
+    X = data.X.to_numpy(float)
+    return (X - X.mean(axis=0)) / X.std(axis=0), data.y
+
+
+JOBS = {
+    "c_svm, RBF, 100,000 x 20": ("c_svm", {}, lambda: clusters(100_000, 20, seed=51)),
+    "ls_svr, RBF, 100,000 x 10": ("ls_svr", {}, lambda: friedman(100_000)),
+    "c_svm, rank=300, 300,000 x 20": ("c_svm", {"rank": 300}, lambda: clusters(300_000, 20, seed=51)),
+    "c_svm, linear, 1,000,000 x 100": ("c_svm", {"kernel": "linear"}, lambda: plane(1_000_000, 100)),
+    "twin_svm, linear, NDC 1,000,000 x 32": ("twin_svm", {"kernel": "linear"}, lambda: ndc(10**6)),
+    "nu_twin_svm, likewise": ("nu_twin_svm", {"kernel": "linear"}, lambda: ndc(10**6)),
+    "improved_nu_twin_svm, likewise": ("improved_nu_twin_svm", {"kernel": "linear"}, lambda: ndc(10**6)),
+}
+
+
+def large():
+    header("Large fits", "Work", "Seconds", "Gap", "Size of X", "Peak memory of the process")
+    for label in JOBS:
+        subprocess.run([sys.executable, __file__, label], timeout=900, check=False)
+
+
+if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_DATA, (12 * 10**9, 12 * 10**9))
+    name, params, make = JOBS[sys.argv[1]]
+    X, y = make()
+    svmopt.make(name, **params).fit(X[:3000], y[:3000])
+    start = time.perf_counter()
+    diagnostics = svmopt.make(name, **params).fit(X, y).diagnostics_
+    seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    row(sys.argv[1], f"{seconds:.1f}", f"{diagnostics.relative_gap:.0e}", f"{X.nbytes / 1e9:.2f} GB", f"{peak:.2f} GB")
