@@ -6,17 +6,16 @@ import sys
 import time
 
 from datasets import clusters, friedman, plane
+from sklearn.preprocessing import scale
 from timing import header, row
 
 import svmopt
+from svmopt.data.clusters import make_ndc
 
 
 def ndc(rows):
-    from svmopt.data import read_dataset
-
-    data = read_dataset("builtin:ndc", task="classifier", args={"n_samples": rows})
-    X = data.X.to_numpy(float)
-    return (X - X.mean(axis=0)) / X.std(axis=0), data.y
+    X, y = make_ndc(rows)
+    return scale(X, copy=False), y
 
 
 JOBS = {

@@ -27,7 +27,7 @@ from .searching import Machine, Search, each_pair, fitted, last_outcome
 def importances(space: Space, f: Fitted, kept: Array) -> Array:
     """How much |w|^2 / 2 changes when each feature goes and the expansion stays. For the linear kernel, w_j^2 / 2."""
     if space.is_linear:
-        return np.asarray(f.weights) ** 2 / 2
+        return np.asarray(np.square(np.asarray(f.weights)) / 2)
     f = f.plain
     without = (space.exact.using(columns=np.delete(kept, j)).fixed(f.points, f.coefficients) for j in range(len(kept)))
     return np.array([abs(f.squared_norm - other.squared_norm) / 2 for other in without])

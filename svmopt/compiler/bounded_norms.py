@@ -37,14 +37,8 @@ def solve_bounded_norms(structure: Structure, qp: BoxQP, settings: Settings) -> 
     # A bounded norm that is also squared in the objective gets a free variable, which pays for a longer G'a.
     curved = [f for f in functions if f.norm_in_rows and f.curvature > 0]
     size, extra = qp.size, len(curved)
-    added = {"p": 0.0, "lower": -np.inf, "upper": np.inf, "group": -1}
-    qp = replace(
-        qp,
-        terms=[term.padded(extra) for term in qp.terms],
-        D=np.append(qp.D, [1 / f.curvature for f in curved]),
-        E=np.pad(qp.E, [(0, 0), (0, extra)]),
-        **{name: np.append(getattr(qp, name), np.full(extra, value)) for name, value in added.items()},
-    )
+    D, unbounded = np.array([1 / f.curvature for f in curved]), np.full(extra, np.inf)
+    qp = qp.extended(np.zeros(extra), D, -unbounded, unbounded, np.zeros((len(qp.E), extra)))
     cones, terms = {}, {f: kernel_term(losses, f, 1.0).padded(extra) for f in functions}
     for f, term in terms.items():
         if f.norm_in_rows:

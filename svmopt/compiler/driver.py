@@ -86,8 +86,8 @@ def solve(program: Program, settings: Settings, written: Program | None = None) 
     if not solution.diagnostics.certified:
         cause = f"max_time={settings.clock.limit:g} s ran out" if settings.clock.expired else "Every solver stopped"
         warnings.warn(
-            f"{cause} with a gap or residual of {found.judged.error:.1e}, above tol={settings.tol:g}. The best point is "
-            "returned, uncertified. Scaled features and a smaller cost make the problem easier.",
+            f"{cause} with a gap or residual of {found.judged.error:.1e}, above tol={settings.tol:g}. The best point "
+            "is returned, uncertified. Scaled features and a smaller cost make the problem easier.",
             ConvergenceWarning,
             stacklevel=2,
         )
@@ -134,7 +134,5 @@ def _known(value: Any) -> Any:
 
 def _print_step(step: progress.Progress) -> None:
     if step.iteration < 10 or step.iteration % 10 == 0:
-        print(
-            f"{step.solver} {step.iteration:>5}  primal {step.primal:<14.8g} dual {step.dual:<14.8g} gap {step.gap:.1e}",
-            file=sys.stderr,
-        )
+        values = f"primal {step.primal:<14.8g} dual {step.dual:<14.8g} gap {step.gap:.1e}"
+        print(f"{step.solver} {step.iteration:>5}  {values}", file=sys.stderr)

@@ -103,7 +103,7 @@ class Structure:
         if losses is not None:
             costs, u = self.canonical.program.c[losses.shared], losses.forms @ x
             for step, speed in self._lines if search else []:
-                low, high = best_interval(losses, u, speed, costs @ step)
+                low, high = best_interval(losses, u, speed, float(costs @ step))
                 # Two free points a hair apart, as at any inexact w, leave a flat stretch that means nothing.
                 if np.count_nonzero(step) == 1 and high - low > 1e-4 * abs(u).mean():
                     column = int(losses.shared[step.argmax()])
@@ -115,13 +115,13 @@ class Structure:
         return Judged(proposal, certify(self.canonical, proposal, self._is_polyhedral), ranges)
 
     def _stretched(self, judged: Judged) -> Judged:
-        """Scale the whole model. Under a hard margin or a large C, a hair's stretch removes slack that rounding left."""
+        """Scale the whole model. Under a hard margin or a large C, a hair's stretch removes rounding's slack."""
         assert self.losses is not None
         proposal, losses = judged.proposal, self.losses
         x, u = proposal.x, losses.forms @ proposal.x
         curvature = sum(f.curvature * x[f.norm] ** 2 for f in self.canonical.functions)
         slope = curvature + self.canonical.program.c[losses.shared] @ x[losses.shared]
-        nearest = np.clip(0.0, *sorted(best_interval(losses, u, u, slope, curvature)))
+        nearest = sorted([0.0, *best_interval(losses, u, u, slope, curvature)])[1]
         # The line search cannot see groups, so there only rounding is made up for.
         factor = (1 + nearest * (losses.group < 0).all()) * (1 + 4e-15 * max(1, abs(x).max()) ** 0.5)
         if not 0 < factor < np.inf:

@@ -32,4 +32,4 @@ class Settings:
             raise InputError(f"tol={tol!r} is not valid: it is a relative gap, so it must lie between 0 and 1.")
         if limit is not None and not (isinstance(limit, Real) and float(limit) > 0):
             raise InputError(f"max_time={limit!r} is not valid: it must be a positive number of seconds, or None.")
-        return cls(solver, side, float(tol), bool(options["verbose"]), Clock(limit))
+        return cls(solver, side, float(tol), bool(options["verbose"]), Clock(options["max_time"]))

@@ -71,7 +71,7 @@ def search_from_dual(structure: Structure, written: Program, settings: Settings)
 def _direction(f: FunctionColumns, proposed: Any, solution: Solution) -> Direction:
     coefficients = np.zeros(f.gram.size)
     if isinstance(proposed, Expansion):
-        values = solution[proposed.coefficients]
+        values: Any = solution[proposed.coefficients]
         values = np.where(abs(values) > 1e-8 * abs(values).max(initial=0.0), values, 0.0)
         known = np.isin(proposed.points.ids, f.points.ids)
         np.add.at(coefficients, np.searchsorted(f.points.ids, proposed.points.ids[known]), values[known])
@@ -80,7 +80,7 @@ def _direction(f: FunctionColumns, proposed: Any, solution: Solution) -> Directi
         return Direction(coefficients)
     if isinstance(proposed, str) and proposed not in solution.multipliers:
         raise FormulationError(f"The written dual's predict names {proposed!r}, which is none of its constraints.")
-    weights = solution.multipliers[proposed] if isinstance(proposed, str) else None
+    weights: Any = solution.multipliers[proposed] if isinstance(proposed, str) else None
     weights = solution[proposed] if isinstance(proposed, cp.Expression) else weights
     if not isinstance(f.gram, FeatureGram) or np.shape(weights) != (f.gram.matrix.shape[1],):
         raise FormulationError(

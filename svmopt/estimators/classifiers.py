@@ -122,8 +122,8 @@ class BinaryClassifier(Classifier):
         call, count = self._weighted(call), len(self.classes_)
         assert call.y is not None
         if count == 2:
-            call = replace(call, data={name: with_signs(value, self.classes_) for name, value in call.data.items()})
-            return self._machine(call, np.arange(len(call.y)), 1, settings)
+            data = {name: with_signs(value, self.classes_) for name, value in call.data.items()}
+            return self._machine(replace(call, data=data), np.arange(len(call.y)), 1, settings)
         unsliced = [
             name
             for name, value in call.data.items()

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
 from svmopt.arrays import Array

@@ -189,7 +189,7 @@ class _Stored:
     symmetric: bool = False
 
     def matrix(self, rows: Array, columns: Array, single: bool = False) -> Array:
-        return rows_of(self.K, rows).take(self.places[columns], axis=1)
+        return np.asarray(rows_of(self.K, rows).take(self.places[columns], axis=1))
 
     def product(self, rows: Array, columns: Array, coefficients: Array, single: bool = False) -> Array:
         if self.symmetric:  # whole rows are much faster to gather than columns
@@ -240,15 +240,14 @@ def make_kernel(kernel: Any, X: Matrix, gamma: Any = "scale", degree: Any = 3, c
         return Custom(kernel)
 
     def width() -> float:
-        return (
-            1 / (X.shape[1] * (_variance(X) or 1.0 if gamma == "scale" else 1.0)) if isinstance(gamma, str) else gamma
-        )
+        spread = (_variance(X) or 1.0) if gamma == "scale" else 1.0
+        return float(1 / (X.shape[1] * spread) if isinstance(gamma, str) else gamma)
 
     builders: dict[str, Callable[[], Kernel]] = {
         "linear": Linear,
-        "rbf": lambda: Rbf(float(width())),
-        "laplacian": lambda: Laplacian(float(width())),
-        "poly": lambda: Polynomial(float(width()), int(degree), float(coef0)),
+        "rbf": lambda: Rbf(width()),
+        "laplacian": lambda: Laplacian(width()),
+        "poly": lambda: Polynomial(width(), int(degree), float(coef0)),
         "precomputed": Precomputed,
     }
     if not isinstance(kernel, str) or kernel not in builders:

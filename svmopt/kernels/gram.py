@@ -91,7 +91,7 @@ class Gram:
 
     def norm(self, coefficients: Array) -> float:
         """The length of sum coefficients_i phi(x_i)."""
-        return float(np.sqrt(max(coefficients @ self.times(coefficients), 0.0)))
+        return float(np.sqrt(max(float(coefficients @ self.times(coefficients)), 0.0)))
 
     def features(self, rows: Array | None = None) -> Matrix:
         """Rows whose inner products are K[rows, rows], or all of K."""

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -50,7 +50,7 @@ class Call:
             return result
         if not inspect.isgenerator(result):
             raise FormulationError(f"{function.__name__} returned {result!r}. It must return or yield a Program.")
-        return (yield from _checked(function, result, dual))
+        return (yield from _checked(function, cast(Stages, result), dual))
 
 
 def bind(

@@ -9,6 +9,7 @@ intercept; we call them shifts, because the reduced gradient is the gradient les
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.optimize
@@ -108,9 +109,15 @@ class BoxQP:
         vectors = {name: getattr(self, name)[rows] for name in ("p", "D", "lower", "upper", "group")}
         return replace(self, terms=[term.subset(rows) for term in self.terms], E=self.E.take(rows, axis=1), **vectors)
 
+    def extended(self, p: Array, D: Array, lower: Array, upper: Array, E: Array) -> "BoxQP":
+        """With more variables, which belong to no point and no group."""
+        added = {"p": p, "D": D, "lower": lower, "upper": upper, "group": np.full(len(p), -1)}
+        vectors: dict[str, Any] = {name: np.append(getattr(self, name), value) for name, value in added.items()}
+        return replace(self, terms=[term.padded(len(p)) for term in self.terms], E=np.hstack([self.E, E]), **vectors)
+
     def gradient(self, a: Array, weights: list[Array] | None = None) -> Array:
         """Evaluated from the data, in double precision."""
-        gradient = self.p + self.D * a
+        gradient: Array = self.p + self.D * a
         for number, term in enumerate(self.terms):
             values = term.gram.times(term.expansion(a)) if weights is None else term.gram.features() @ weights[number]
             gradient -= term.S @ values[term.points]
@@ -175,7 +182,7 @@ class BoxQP:
 
     def start(self) -> Array:
         """A feasible point, with few variables away from zero."""
-        a = np.clip(0.0, self.lower, self.upper)
+        a: Array = np.clip(0.0, self.lower, self.upper)
         if self.has_groups:
             first = np.flatnonzero((self.group >= 0) & (self.group != np.roll(self.group, 1)))
             first = first if len(first) else np.arange(1)
@@ -183,7 +190,7 @@ class BoxQP:
         missing = self.e - self.E @ a
         if abs(missing).max(initial=0.0) <= 1e-14 * (abs(self.E) @ abs(a)).max(initial=0.0):
             return a
-        return a + self._moves_to_feasibility(a, missing)
+        return np.asarray(a + self._moves_to_feasibility(a, missing))
 
     def _moves_to_feasibility(self, a: Array, missing: Array) -> Array:
         """The least total move, by an LP over the classes; each class's share then fills its members in turn."""

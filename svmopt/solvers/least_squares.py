@@ -43,7 +43,7 @@ def solve_iteratively(qp: BoxQP, tol: float, clock: Clock) -> Iterator[Answer]:
                     tol = gap / 100
             if gap <= (max(tol / 2, 1e-8 * least) if single else tol / 2) or clock.expired:
                 break
-            energy = -(reduced @ descent)
+            energy = -float(reduced @ descent)
             direction, previous = descent + energy / previous * direction, energy
             bent = qp.response(qp, direction, single) + qp.D * direction
             length = energy / (direction @ bent)

@@ -37,7 +37,7 @@ def _screened(qp: BoxQP, tol: float, clock: Clock, exact: bool) -> Answer:
     can_hold = mergeable & np.isfinite(held)
     held, side = np.where(can_hold, held, 0.0), np.sign(reduced)
     firmness = np.where(can_hold, side * (reduced + qp.D * held), 0.0)
-    unsure = np.count_nonzero(firmness <= 0)
+    unsure = int(np.count_nonzero(firmness <= 0))
     count = min(unsure + keep, qp.size - 1)
     near = firmness <= np.partition(firmness, count)[count]
     while True:
@@ -54,7 +54,7 @@ def _screened(qp: BoxQP, tol: float, clock: Clock, exact: bool) -> Answer:
 
 def _sample(qp: BoxQP) -> BoxQP:
     """A quarter of the points' variables at four times the weight, and all those that belong to no point."""
-    has_points = sum(np.diff(term.S.indptr) for term in qp.terms) > 0
+    has_points = np.any([np.diff(term.S.indptr) for term in qp.terms], axis=0)
     drawn = np.random.default_rng(0).random(qp.size) < 0.25
     rows = np.flatnonzero(drawn | ~has_points)
     part, weight = qp.subset(rows), np.where(has_points[rows], 4.0, 1.0)
@@ -74,9 +74,8 @@ def _solve_part(qp: BoxQP, near: Array, held: Array, tol: float, clock: Clock, e
         mean = held / total
         row = np.hstack([-np.sqrt(t.curvature) * t.expansion(mean) @ t.gram.features() for t in qp.terms])
         G = sp.vstack([G, sp.csr_array(row[None])], format="csr") if sp.issparse(G) else np.vstack([G, row])
-        merged = {"p": qp.p @ mean, "D": qp.D @ mean**2, "lower": 0.0, "upper": total, "group": -1}
-        vectors = {name: np.append(getattr(part, name), value) for name, value in merged.items()}
-        part = replace(part, E=np.column_stack([part.E, qp.E @ mean]), **vectors)
+        p, D, lower, upper = np.array([[qp.p @ mean], [qp.D @ mean**2], [0.0], [total]])
+        part = replace(part, terms=[]).extended(p, D, lower, upper, qp.E @ mean[:, None])
     rows = np.arange(part.size)
     part = replace(part, terms=[KernelTerm(Linear().gram(G, rows), sp.eye_array(part.size, format="csr"), rows, 1.0)])
 

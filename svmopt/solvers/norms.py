@@ -18,6 +18,7 @@ class NormCone:
     def start(self, a: Array, level: float) -> None:
         self.s, self.z = self._image(a), np.zeros(self.G.shape[1] + 1)
         reach = np.sqrt(self.gram.diagonal().mean()) or 1.0
+        self._ds, self._dz = np.zeros_like(self.s), np.zeros_like(self.z)
         self.s[0] = 2 * np.linalg.norm(self.s[1:]) + reach * (abs(a).mean() or 1.0)
         self.z[0] = level / reach
 
@@ -56,7 +57,7 @@ class NormCone:
         return 0.99 * min(_room(self.s, self._ds), _room(self.z, self._dz))
 
     def complementarity(self, length: float = 0.0) -> float:
-        return float((self.s + length * self._ds) @ (self.z + length * self._dz) if length else self.s @ self.z)
+        return float((self.s + length * self._ds) @ (self.z + length * self._dz))
 
     def advance(self, length: float) -> None:
         self.s, self.z = self.s + length * self._ds, self.z + length * self._dz

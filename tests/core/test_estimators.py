@@ -147,7 +147,7 @@ def test_a_refused_or_failed_save_leaves_the_earlier_file(saved, monkeypatch):
     path, model, X, y = saved
     before = path.read_bytes()
 
-    with pytest.raises(svmopt.InputError, match="cannot be saved.*rbf_kernel"):
+    with pytest.raises(svmopt.InputError, match=r"cannot be saved.*rbf_kernel"):
         svmopt.make("c_svm", kernel=rbf_kernel).fit(X, y).save(path)
 
     def full_disk(*_, **__):

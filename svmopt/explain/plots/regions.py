@@ -13,6 +13,7 @@ from scipy.spatial import ConvexHull, QhullError
 
 from svmopt.arrays import Array
 from svmopt.errors import InputError, Overlap
+from svmopt.estimators.targets import with_signs
 from svmopt.explain.plots.canvas import INK, Mesh, Scene, axes, colour, finish, literal, scatter
 from svmopt.explain.rules.rulesets import RuleSet
 from svmopt.kernels import dense
