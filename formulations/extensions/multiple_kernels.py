@@ -23,7 +23,7 @@ from svmopt import (
 
 from ..blocks import balanced_box, hinge
 
-MOST_POINTS = 200  # for the semidefinite program
+MOST_POINTS = 100  # for the semidefinite program
 
 
 def candidates(space: Space, X: Points, kernels: Sequence[Any]) -> tuple[list[Space], Array]:
@@ -74,6 +74,16 @@ def multiple_kernel_svm_dual(space: Space, X: Points, y: Labels, *, kernels: Seq
     )
 
 
+def whitened(spaces: list[Space], scales: Array, X: Points) -> tuple[Array, list[Array]]:
+    """F, and matrices G_m that sum to I, with K_m = F G_m F'. The cone then has an interior, and a sane scale."""
+    grams = [own.gram(X) / scale for own, scale in zip(spaces, scales, strict=True)]
+    values, vectors = np.linalg.eigh(np.sum(grams, axis=0))
+    kept = values > 1e-9 * values[-1]
+    require(kept.any(), "Every kernel is zero on these rows. Add another, such as 'rbf'.")
+    inverse = vectors[:, kept] / np.sqrt(values[kept])
+    return inverse * values[kept], [(G + G.T) / 2 for G in (inverse.T @ K @ inverse for K in grams)]
+
+
 @classifier(
     linear=True,
     source="Lanckriet, Cristianini, Bartlett, El Ghaoui and Jordan (2004)",
@@ -92,7 +102,7 @@ def kernel_learning_sdp(
     """Learn kernel weights of either sign, asking only that their sum be semidefinite on the training points.
 
     With a negative weight in `kernel_weights_`, the kernel may be indefinite elsewhere. `nonnegative` gives
-    multiple_kernel_svm, which solves that case much faster. For at most 200 rows.
+    multiple_kernel_svm, which solves that case much faster. For at most 100 rows.
     """
     n = len(y)
     if n > MOST_POINTS:
@@ -101,10 +111,11 @@ def kernel_learning_sdp(
             "multiple_kernel_svm, or a sample of the rows."
         )
     spaces, scales = candidates(space, X, kernels)
-    mu, h = cp.Variable(len(spaces), name="mu"), cp.Variable(n, name="h")
+    F, grams = whitened(spaces, scales, X)
+    mu, h = cp.Variable(len(spaces), name="mu"), cp.Variable(F.shape[1], name="h")
     t, b = cp.Variable((1, 1), name="t"), cp.Variable(name="b")
-    K = sum(mu[m] * (own.gram(X) / scales[m]) for m, own in enumerate(spaces))
-    xi, margins = hinge(cp.multiply(y, h + b))
+    K = sum(mu[m] * gram for m, gram in enumerate(grams))
+    xi, margins = hinge(cp.multiply(y, F @ h + b))
     solution = yield Program(
         minimize=cp.sum(t) / 2 + C * cp.sum(xi),
         subject_to={
@@ -124,10 +135,10 @@ def kernel_learning_sdp(
 def kernel_learning_sdp_dual(
     space: Space, X: Points, y: Labels, *, kernels: Sequence[Any], C: float, nonnegative: bool
 ) -> Program:
-    spaces, scales = candidates(space, X, kernels)
+    F, grams = whitened(*candidates(space, X, kernels), X)
     (alpha, box), s = balanced_box(y, C), cp.Variable(name="s")
-    Z, theta = cp.Variable((len(y), len(y)), symmetric=True, name="Z"), cp.multiply(y, alpha)
-    traces = cp.hstack([cp.sum(cp.multiply(own.gram(X), Z)) for own in spaces]) / (2 * scales)
+    Z, theta = cp.Variable(grams[0].shape, symmetric=True, name="Z"), F.T @ cp.multiply(y, alpha)
+    traces = cp.hstack([cp.sum(cp.multiply(gram, Z)) for gram in grams]) / 2
     return Program(
         maximize=cp.sum(alpha) - s,
         subject_to={

@@ -28,9 +28,10 @@ class StructuredPredictor(Estimator):
     def _checked(self, X: Any, reset: bool) -> Matrix:
         if _is_table(X) if reset else hasattr(self, "n_features_in_"):
             return dense(super()._checked(X, reset))
-        if not len(X):
+        inputs = np.fromiter(dense(X) if _is_table(X) else X, dtype=object)
+        if not len(inputs):
             raise InputError("X is empty. Give at least one input.")
-        return np.fromiter(X, dtype=object, count=len(X))
+        return inputs
 
     def _coded(self, y: Any, rows: int) -> Array:
         outputs = self._outputs(y, rows)

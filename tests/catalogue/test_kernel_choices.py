@@ -81,13 +81,13 @@ def test_semidefinite_program_against_the_cone_program():
     assert_same_scores(signed, cone, PROBES)
     assert objective(free) < objective(cone) - 1e-3 and free.kernel_weights_.min() < 0
     assert np.linalg.eigvalsh(np.tensordot(free.kernel_weights_, SCALED, 1))[0] > -1e-6
-    found = free.diagnostics_.variables
-    assert_allclose(free.decision_function(X), found["h"] + found["b"], atol=1e-4)
+    shortfalls = np.maximum(1 - y * free.decision_function(X), 0)
+    assert_allclose(shortfalls, free.diagnostics_.variables["xi"], atol=1e-4)
 
 
 def test_kernel_lists_and_sizes_that_are_refused():
     with pytest.raises(svmopt.TooLargeError, match="multiple_kernel_svm"):
-        fit("kernel_learning_sdp", *two_classes(201))
+        fit("kernel_learning_sdp", *two_classes(101))
     for kernels, message in [([], "not a list"), (["rfb"], "rbf"), (["precomputed"], "by name"), ("rbf", "not a list")]:
         with pytest.raises(svmopt.InputError, match=message):
             fit("multiple_kernel_svm", X, y, kernels=kernels)
