@@ -120,8 +120,8 @@ def canonicalise(source: Program) -> Canonical:
     symbolic = {"ignore_dpp": True} if problem.parameters() else {"canon_backend": backend}
     try:
         data, chain, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={}, **symbolic)
-    except (ValueError, cp.SolverError, cp.error.DCPError) as error:
-        raise FormulationError(f"cvxpy cannot put the program in conic form: {error}") from error
+    except (ValueError, AssertionError, cp.SolverError, cp.error.DCPError) as error:
+        raise FormulationError(f"cvxpy cannot put the program in conic form: {error!r}") from error
     stuffed, dims = data["param_prob"], data["dims"]
     if dims.pnd:
         raise FormulationError("N-dimensional power cones are not supported. Use cp.geo_mean or cp.PowCone3D.")

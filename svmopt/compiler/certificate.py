@@ -80,17 +80,19 @@ def certify(canonical: Canonical, proposal: Proposal, exact_slacks: bool) -> Cer
         stationarity = max(stationarity, misfit / max(abs(primal), asked, 1e-300))
 
     dual = float(dual) if bound is None else bound + program.constant
-    gap, size = abs(primal - dual) + doubt, max(abs(primal), abs(dual))
-    scale = float(abs(program.c) @ (abs(x) + (unit or 1.0)) + abs(program.constant) + abs(program.b) @ abs(v)) or 1.0
+    terms = abs(program.constant) + abs(program.c) @ abs(x)
+    gap, size = abs(primal - dual) + doubt + 2e-16 * terms, max(abs(primal), abs(dual))
+    scale = _scale(canonical, x, unit or 1.0)
     if exact_slacks:  # then a slack of zero adds no rounding, however much it would cost
-        noise = abs(program.constant) + (abs(program.c) + curvatures * abs(x) * exact) @ ((abs(x) + typical) * (x != 0))
-        is_zero, allowance = abs(primal) <= 1e-15 * noise, 1e-6
+        noise = terms + (abs(program.c) + curvatures * abs(x) * exact) @ (typical * (x != 0))
+        is_zero, allowance = abs(primal) <= 1e-15 * noise, 1e-6 * scale
     else:
-        scale += curvatures.sum() * unit**2 / max(len(x), 1)
-        is_zero, allowance = size <= 1e-9 * scale and gap >= 1e-3 * size, 1e-3
-    # A zero has no relative gap. Its absolute gap must be far below tol times the size of the objective's terms.
-    size = scale if is_zero else size
-    error = gap / size if not is_zero else gap / (allowance * scale) * (gap > 1e-6 * allowance * scale)
+        is_zero, allowance = size <= 1e-9 * scale and gap >= 1e-3 * size, 1e-3 * scale
+    # A zero has no relative gap. Its absolute gap must be far below the size of the objective's terms, and small
+    # beside the penalty on w, since only that makes w right.
+    penalty = sum(f.curvature * x[f.norm] ** 2 / 2 for f in canonical.functions)
+    allowance, size = min(allowance, penalty or np.inf), scale if is_zero else size
+    error = gap / allowance * (gap > 1e-6 * allowance) if is_zero else gap / size
     error = max(error, primal_residual, dual_residual)
     residuals = {
         "primal_feasibility": primal_residual,
@@ -99,6 +101,15 @@ def certify(canonical: Canonical, proposal: Proposal, exact_slacks: bool) -> Cer
         "complementarity": float(abs(v @ slack) / size),
     }
     return Certificate(primal, dual, size, residuals, float(error) if np.isfinite(gap + error) else np.inf)
+
+
+def _scale(canonical: Canonical, x: Array, unit: float) -> float:
+    """The size of the objective's terms. A model is at stake in the cheapest of them, so a large C does not count."""
+    program, costs = canonical.program, abs(canonical.program.c[canonical.program.c != 0])
+    if len(costs) and any(x[f.norm] for f in canonical.functions):
+        return float(costs.min() * len(costs) * unit)
+    curved = canonical.curvatures.mean() * unit**2
+    return float(costs.sum() * unit + abs(program.constant) + curved) or 1.0
 
 
 def _worst(errors: Array, sizes: Array) -> float:

@@ -124,8 +124,9 @@ def _stage(whole: BoxQP, state: _State, gradient: Array, dual: float, target: fl
             stiffness = np.array([0.0, state.stiffness])
         moved, local = a[work], gradient[work] - np.dot(state.shifts, block.E)
         dual -= state.shifts @ missed
+        reach = 2 * (violation + np.mean(abs(gradient[work])))
         box, enough = (block.E, block.group, block.lower, block.upper), violation * (0.03 if is_whole else 0.06)
-        steps = minimise_block(Q, *box, moved, local, state.shifts, missed, stiffness, enough, 10 * len(work))
+        steps = minimise_block(Q, *box, moved, local, state.shifts, missed, stiffness, enough, reach, 10 * len(work))
         change, local = moved - a[work], local + np.dot(state.shifts, block.E)
         gain = -(change @ (gradient[work] + local)) / 2
         dual += gain + state.shifts @ missed

@@ -28,18 +28,20 @@ def minimise_block(
     missed: Array,
     stiffness: Array,
     target: float,
+    reach: float,
     most_steps: int,
 ) -> int:
     """Step until no variable's violation exceeds `target`. Returns the number of steps.
 
     Updates in place: a; the shifts; reduced, the gradient less E' shifts; and missed, which is E a - e.
     `stiffness` holds the penalty that Q includes so far, and the penalty wanted, which may be raised.
+    The shifts move about `reach` at most: if the block cannot meet an equality, the next will hold those that can.
     """
     size, grouped = len(a), group.max() >= 0
     rising, falling, diagonal = np.empty(size), np.empty(size), np.empty(size)
     for k in range(size):
         _mark(k, a, lower, upper, group, rising, falling)
-    steps, last_miss = 0, np.inf
+    steps, last_miss, travelled = 0, np.inf, 0.0
     for _ in range(60):
         if stiffness[1] != stiffness[0]:
             _add_penalty(Q, E, stiffness[1] - stiffness[0])
@@ -77,7 +79,8 @@ def minimise_block(
         for row in range(len(E)):
             shifts[row] -= stiffness[0] * missed[row]
             miss = max(miss, abs(missed[row]))
-        if stiffness[0] * miss <= target or steps >= most_steps:
+        travelled += stiffness[0] * miss
+        if stiffness[0] * miss <= target or steps >= most_steps or travelled > reach:
             break
         if miss > last_miss / 2:
             stiffness[1] *= 4
