@@ -100,7 +100,7 @@ def test_far_rules_need_the_mesh_in_the_basis(side):
     [
         ({"g": np.ones(25)}, "says nothing"),
         ({"g": np.zeros(3)}, "25 points"),
-        ({"label": 0}, "classes_"),
+        ({"label": 0}, "class of y"),
         ({"points": np.zeros((4, 3))}, "3 features"),
         ({"mesh": []}, "keys"),
     ],

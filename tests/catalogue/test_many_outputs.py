@@ -1,11 +1,14 @@
 """Several classes or labels in one model."""
 
+import arff
 import numpy as np
 import pytest
 from catalogue_support import KERNELS, assert_objective, fit, held_out, many_classes, objective, two_classes
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris, make_multilabel_classification
+from sklearn.metrics import label_ranking_average_precision_score as precision
 from sklearn.svm import LinearSVC
+from support import shared_file
 
 import svmopt
 
@@ -107,3 +110,12 @@ def test_constant_labels_are_predicted_as_they_were_seen():
     assert_array_equal(model.predict(5 * X_LABELS)[:, [0, 5]], labels[:, [0, 5]])
     with pytest.raises(svmopt.InputError, match="nothing to rank"):
         fit("multilabel_rank_svm", X_LABELS, labels[:, :2])
+
+
+def test_rare_labels_at_a_small_cost_on_medical_text():
+    table = np.array(arff.loads(shared_file("medical.arff").read_text())["data"], dtype=float)
+    words, labels = table[:, :-45], table[:, -45:].astype(int)
+    model = fit("multilabel_rank_svm", words[:244], labels[:244], kernel="linear", C=0.1, tol=1e-6)
+    by_frequency = np.tile(labels[:244].mean(axis=0), (len(labels) - 244, 1))
+    assert model.diagnostics_.certified
+    assert precision(labels[244:], model.decision_function(words[244:])) > precision(labels[244:], by_frequency) + 0.1
