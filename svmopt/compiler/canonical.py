@@ -100,15 +100,14 @@ class Canonical:
 
 
 def canonicalise(source: Program) -> Canonical:
-    objective, constraints = (
-        source.objective * source.sense if source.sense < 0 else source.objective,
-        source.constraints,
-    )
+    objective, constraints = -source.objective if source.sense < 0 else source.objective, source.constraints
     problem = cp.Problem(cp.Minimize(objective), list(constraints.values()))
     variables = problem.variables()
     if not variables:
         raise FormulationError("The program has no unknowns: no cvxpy variable or function appears in it.")
     plain = {v.id: _Plain(v) for v in variables if has_attributes(v)}
+    if plain and cp.perspective in problem.atoms():  # that atom needs its scale to stay a non-negative variable
+        plain = {number: stand_in for number, stand_in in plain.items() if not stand_in.is_only_nonneg}
     if plain:
         swaps = {id(stand_in.variable): stand_in.signed for stand_in in plain.values()}
         constraints = {name: constraint.tree_copy(swaps) for name, constraint in constraints.items()}
@@ -126,7 +125,8 @@ def canonicalise(source: Program) -> Canonical:
     if dims.pnd:
         raise FormulationError("N-dimensional power cones are not supported. Use cp.geo_mean or cp.PowCone3D.")
 
-    first = stuffed.var_id_to_col
+    first = dict(stuffed.var_id_to_col)
+    first |= {old: first[new[0]] for old, new in chain.compose_var_id_map().items() if new[0] in first}
     target, owners, spans = _arrange(stuffed.variables, first, len(data["c"]))
     width = len(owners)
     A = _regroup(data["A"], None, target, (len(data["b"]), width))
@@ -185,6 +185,7 @@ class _Plain:
         if binary.any():
             bits = cp.vec(entries, order="F")[np.flatnonzero(binary)]
             limits += [bits >= 0, bits <= 1]
+        self.is_only_nonneg = attributes["nonneg"] and len(limits) == 1 and self.fill is None and not whole.any()
         labels = [f"{name} >= 0"] if attributes["nonneg"] and len(limits) == 1 else []
         labels = labels or [f"{name} domain[{number}]" for number in range(len(limits))]
         self.domain = dict(zip(labels, limits, strict=True))

@@ -81,6 +81,8 @@ def structure_of(program: Program) -> Structure:
     try:
         key = _Key(program)
     except _Unusual:
+        key = None
+    if key is None:
         return Structure(canonicalise(program))
     with _lock:
         known = _kept.pop(key.content, None)

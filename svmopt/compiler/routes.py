@@ -102,15 +102,16 @@ def _box_solvers(qp: BoxQP) -> Iterator[tuple[str, str, BoxSolver]]:
         name, reason, solve = next(_box_solvers(smaller[0]))
         reason = f"once its squared losses are factored, {reason}"
         yield name, reason, lambda _, tol, clock: map(smaller[1], solve(smaller[0], tol, clock))
-    if qp.is_linear:
+    width = sum(term.gram.features().shape[1] for term in qp.terms) if qp.is_linear else 0
+    is_factored = unbounded and qp.size <= max(least_squares.LARGEST_FACTORED, min(2 * width, 4000))
+    if qp.is_linear and not (is_factored and width > 400):
         features = [term.gram.features() for term in qp.terms]
-        width = sum(F.shape[1] for F in features)
         is_sparse = all(map(sp.issparse, features)) and sum(F.nnz for F in features) < 0.2 * width * qp.size
         if is_sparse and not qp.has_groups and width > 50 and qp.size > 1000:
             yield "coordinate descent", "the dual is a box QP on sparse features", descend
         if width <= (2000 if unbounded else 400) and width * qp.size <= 4e8:
             yield "interior point", f"the dual is a box QP of rank {width}", solve_linear
-    if unbounded and qp.size <= least_squares.LARGEST_FACTORED:
+    if is_factored:
         yield "cholesky", "the dual has no bounds, so it is one linear system", least_squares.solve_directly
     elif unbounded and np.count_nonzero(qp.D) == qp.size:
         yield "conjugate gradients", "the dual is one large linear system", least_squares.solve_iteratively
