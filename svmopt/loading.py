@@ -12,8 +12,9 @@ from svmopt.registry import restore
 def load(path: storage.PathLike) -> Any:
     """The estimator that `model.save` wrote, or the model with its preprocessing that `svmopt fit --save` wrote."""
     content = storage.read(path)
-    if isinstance(content, StoredModel):
-        return Model(restore(content.record), content.layout, content.preprocessor, content.views)
-    if isinstance(content, ModelRecord):
-        return restore(content)
+    with storage.opening(path):
+        if isinstance(content, StoredModel):
+            return Model(restore(content.record), content.layout, content.preprocessor, content.views)
+        if isinstance(content, ModelRecord):
+            return restore(content)
     raise InputError(f"{path} holds no model. Use a file written by model.save or by svmopt fit --save.")

@@ -5,7 +5,6 @@ import json
 import os
 import uuid
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +19,7 @@ from svmopt.limits import require_memory
 
 FORMAT_VERSION = 1
 _DOCUMENT = "model.json"
+_PARSED_BYTES = 25  # of Python objects for each byte of JSON, at worst
 _CLASSES: dict[str, type] = {}
 _TAGS: dict[type, str] = {}
 
@@ -65,24 +65,31 @@ def write(path: PathLike, content: object) -> None:
 
 
 def read(path: PathLike) -> Any:
+    with opening(path), zipfile.ZipFile(path) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist())
+        unpacked += _PARSED_BYTES * archive.getinfo(_DOCUMENT).file_size
+        require_memory(unpacked, f"Opening {path}", "Check that it is the model file you meant.")
+        document = json.loads(archive.read(_DOCUMENT))
+        if document["version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {document['version']}, and this svmopt reads up to "
+                f"{FORMAT_VERSION}. Upgrade svmopt."
+            )
+        members = [f"{number}.npy" for number in range(len(archive.namelist()) - 1)]
+        arrays = [np.lib.format.read_array(archive.open(name), allow_pickle=False) for name in members]
+        return _decode(document["content"], arrays)
+
+
+@contextmanager
+def opening(path: PathLike) -> Iterator[None]:
+    """Whatever goes wrong in making objects of a file's content is the file's fault."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-            require_memory(unpacked, f"Opening {path}", "Check that it is the model file you meant.")
-            document = json.loads(archive.read(_DOCUMENT))
-            if document["version"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format version {document['version']}, and this svmopt reads up to "
-                    f"{FORMAT_VERSION}. Upgrade svmopt."
-                )
-            members = [f"{number}.npy" for number in range(len(archive.namelist()) - 1)]
-            arrays = [np.lib.format.read_array(archive.open(name), allow_pickle=False) for name in members]
-            return _decode(document["content"], arrays)
+        yield
     except SvmoptError:
         raise
     except OSError as error:
         raise InputError(f"Cannot open {path}: {error.strerror or error}. Check the path.") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, RuntimeError) as error:
+    except Exception as error:
         raise InputError(
             f"{path} is not an svmopt model file, or is damaged ({error}). Use a file written by model.save "
             "or by svmopt fit --save."

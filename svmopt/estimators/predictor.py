@@ -10,7 +10,8 @@ import scipy.sparse as sp
 from svmopt.arrays import Array, Matrix
 from svmopt.compiler import Settings, run
 from svmopt.errors import InputError
-from svmopt.kernels import Kernel
+from svmopt.kernels import Kernel, Precomputed
+from svmopt.limits import require_memory
 from svmopt.modeling.functions import Fitted
 from svmopt.modeling.neighbours import Neighbourhoods
 from svmopt.modeling.points import PointTable, as_matrix
@@ -33,6 +34,16 @@ class Bank:
     intercepts: Array
     functions: Array  # their numbers in the rule
     features: int
+
+    def __post_init__(self) -> None:
+        """A bank may come from a damaged file, and the compiled loops trust its shapes."""
+        count, terms = len(self.functions), self.features if self.centres is None else self.centres.shape[0]
+        expected = [(self.coefficients, (terms, count)), (self.intercepts, (count,))]
+        if self.centres is not None and not isinstance(self.kernel, Precomputed):
+            expected.append((self.centres, (terms, self.features)))
+        for array, shape in expected:
+            if array.shape != shape or array.dtype != np.float64:
+                raise ValueError(f"an array is {array.dtype} of shape {array.shape}, not float64 of shape {shape}")
 
     @classmethod
     def of(cls, functions: dict[int, Fitted]) -> "Bank":
@@ -79,7 +90,9 @@ class Predictor:
 
     def function_values(self, X: Matrix, data: Mapping[str, Any]) -> Array:
         """A column for each function; NaN for one whose extra data were not given."""
-        values = np.full((X.shape[0], sum(len(bank.functions) for bank in self.banks)), np.nan, order="F")
+        rows, count = X.shape[0], sum(len(bank.functions) for bank in self.banks)
+        require_memory(24 * rows * count, f"Scoring {rows:,} rows with {count:,} functions", "Give fewer at a time.")
+        values = np.full((rows, count), np.nan, order="F")
         for bank in self.banks:
             if (seen := bank.look(X, data)) is not None:
                 values[:, bank.functions] = bank.values(seen)

@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances
 
 from svmopt.arrays import Array, Matrix
+from svmopt.errors import InputError
 from svmopt.kernels.functions import Kernel, Laplacian, Linear, Rbf
 from svmopt.storage import storable
 
@@ -31,7 +32,15 @@ def nearest(kernel: Kernel, queries: Matrix, points: Matrix, ids: Array, count: 
 
     step = 1 + _DISTANCES_AT_ONCE // len(ids)
     parts = (distances(queries[start : start + step]) for start in range(0, queries.shape[0], step))
-    return np.vstack([np.argsort(part, axis=1, kind="stable")[:, :count].copy() for part in parts])
+    return np.vstack([_least(part, min(count, len(ids))) for part in parts])
+
+
+def _least(distances: Array, count: int) -> Array:
+    """The first `count` places of a stable argsort of each row, found without sorting the rest."""
+    cut = np.partition(distances, count - 1, axis=1)[:, [count - 1]]
+    rows, places = np.nonzero(~(distances > cut))
+    ranked = places[np.lexsort((distances[rows, places], rows))]
+    return ranked[np.searchsorted(rows, np.arange(len(distances)))[:, None] + np.arange(count)]
 
 
 @storable("neighbourhoods")
@@ -48,6 +57,8 @@ class Neighbourhoods:
 
     def around(self, queries: Matrix) -> tuple[Array, Array]:
         """The distinct neighbourhoods, as rows of places, and which of them each query has."""
+        if queries.shape[1] != self.table.shape[1]:  # only in a damaged file, but the compiled loops would not notice
+            raise InputError(f"X has {queries.shape[1]} features, but the stored rows have {self.table.shape[1]}.")
         places = np.sort(nearest(self.kernel, queries, self.table[self.ids], self.ids, self.size), axis=1)
         distinct, which = np.unique(places, axis=0, return_inverse=True)
         return distinct, which.ravel()
