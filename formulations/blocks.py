@@ -1,10 +1,25 @@
 """Pieces that many formulations share."""
 
+import itertools
+import math
 from typing import Any
 
 import cvxpy as cp
 
-from svmopt import Expression, Labels, Points, Program, Space
+from svmopt import Expression, Labels, Points, Program, Space, TooLargeError
+
+MOST_PAIRS = 5000
+
+
+def class_pairs(y: Labels) -> list[tuple[int, int]]:
+    """Each pair p < q of the classes 0 to k - 1."""
+    classes = int(y.max()) + 1
+    if (count := math.comb(classes, 2)) > MOST_PAIRS:
+        raise TooLargeError(
+            f"y has {classes:,} classes, which make {count:,} pairs, and the limit is {MOST_PAIRS:,}. If y is a "
+            "quantity, use a regressor; otherwise use c_svm."
+        )
+    return list(itertools.combinations(range(classes), 2))
 
 
 def hinge(margins: Expression, name: str = "xi") -> tuple[Expression, dict[str, Any]]:

@@ -20,12 +20,12 @@ from svmopt import (
     rules,
 )
 
-from ..blocks import hinge
+from ..blocks import class_pairs, hinge
 
 
 def pair_codes(y: Labels) -> Array:
     """A row for each pair p < q, and a column for each class: +1 for p, -1 for q and 0 for the rest."""
-    p, q = np.triu_indices(y.max() + 1, 1)
+    p, q = np.transpose(class_pairs(y))
     return np.asarray(np.eye(y.max() + 1)[p] - np.eye(y.max() + 1)[q])
 
 

@@ -4,7 +4,6 @@ A search takes the function that states its program, so the same loop serves the
 """
 
 import contextlib
-import itertools
 from collections.abc import Callable, Generator
 from typing import Annotated, Any, TypeAlias
 
@@ -12,6 +11,8 @@ import numpy as np
 from sklearn.model_selection import StratifiedKFold
 
 from svmopt import Array, Fitted, Interval, Labels, Outcome, Points, Program, Solution, Space, Stages, require
+
+from ..blocks import class_pairs
 
 Folds: TypeAlias = Annotated[int, Interval(ge=2)]
 Seed: TypeAlias = Annotated[int, Interval(ge=0, lt=2**32)]
@@ -30,7 +31,7 @@ def each_pair(
 ) -> Generator[Program, Solution, list[Solution]]:
     """A C-SVM for each pair of classes, in the order of rules.one_against_one."""
     solutions = []
-    for first, second in itertools.combinations(np.unique(y), 2):
+    for first, second in class_pairs(y):
         rows = (y == first) | (y == second)
         signs = np.where(y[rows] == second, 1.0, -1.0)
         solutions.append((yield machine(space, X[rows], signs, C * np.ones(len(signs)))))

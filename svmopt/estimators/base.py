@@ -6,7 +6,6 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -19,6 +18,7 @@ from svmopt.estimators.predictor import Predictor, compile_rule
 from svmopt.kernels import Linear, make_kernel
 from svmopt.modeling.definitions import Definition
 from svmopt.modeling.functions import Fitted
+from svmopt.modeling.points import tidy
 from svmopt.modeling.rules import Scores
 from svmopt.modeling.tracing import Call, bind
 from svmopt.modeling.views import View
@@ -158,8 +158,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return X
 
     def _checked(self, X: Any, reset: bool) -> Matrix:
-        X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, order="C", reset=reset)
-        return sp.csr_array(X) if sp.issparse(X) else X
+        return tidy(validate_data(self, X, accept_sparse="csr", dtype=np.float64, order="C", reset=reset))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "predictor_")

@@ -19,6 +19,7 @@ from svmopt.errors import InputError, SvmoptError, TooLargeError
 from svmopt.estimators.base import Estimator
 from svmopt.estimators.calibration import Calibration, as_columns, calibrate, machines_of
 from svmopt.estimators.targets import one_per_row, with_signs
+from svmopt.limits import require_memory
 from svmopt.modeling import rules
 from svmopt.modeling.functions import Fitted
 from svmopt.modeling.tracing import Call
@@ -78,6 +79,8 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
                 f"y holds one class, {self.classes_.tolist()[0]!r}, and a classifier needs at least two. Check the "
                 "target column, or use an outlier detector."
             )
+        what = f"A model of {len(self.classes_):,} classes on {rows:,} rows"
+        require_memory(64 * rows * len(self.classes_), what, "If y is a quantity, use a regressor.")
         return codes
 
     def _solve(self, call: Call, settings: Settings) -> Solved:
@@ -140,6 +143,9 @@ class BinaryClassifier(Classifier):
                 f"y has {count:,} classes, which make {count * (count - 1) // 2:,} pairs, and the limit is "
                 f"{MOST_PAIRS:,}. If y is a quantity, use a regressor; otherwise pass multiclass='ovr'."
             )
+        if pairs:  # the model has a coefficient for each pair and support vector, and then nearly every row is one
+            advice = "Pass multiclass='ovr', or use fewer classes."
+            require_memory(4 * count * (count - 1) * len(call.y), f"One against one on {count:,} classes", advice)
         labels, machines = self.classes_.tolist(), []
         for other, own in itertools.combinations(range(count), 2) if pairs else ((None, k) for k in range(count)):
             name = f"{labels[own]} against {'the rest' if other is None else labels[other]}"

@@ -18,7 +18,18 @@ def as_matrix(values: Any, name: str) -> Matrix:
         )
     except ValueError as error:
         raise InputError(f"{name} must be a table of finite numbers, a row per point. {error}") from error
-    return sp.csr_array(matrix) if sp.issparse(matrix) else matrix
+    return tidy(matrix)
+
+
+def tidy(matrix: Matrix) -> Matrix:
+    """CSR with sorted, distinct indices. Some libraries misread any other, and SciPy would sort the caller's own."""
+    if not sp.issparse(matrix):
+        return matrix
+    rows = sp.csr_array(matrix)
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows
 
 
 class PointTable:

@@ -6,6 +6,7 @@ largest column, and a regressor returns the score. Write a function to the left 
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING, Any
@@ -138,7 +139,8 @@ def local(space: "Space", X: Points, y: Array | None, size: int, **data: Any) ->
     The formulation must solve, and not return this rule again, once it has `size` rows. `data` have a row for each
     row of X, and are passed on by name.
     """
-    return Rule("local", (Neighbourhoods(space.exact.kernel, X.table.matrix, X.ids, y, data, size),))
+    kept = Neighbourhoods(space.exact.kernel, *deepcopy((X.table.matrix, X.ids, y, data)), size)  # not the caller's
+    return Rule("local", (kept,))
 
 
 def search(structure: Structure, weights: Any) -> Rule:

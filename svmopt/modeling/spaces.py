@@ -12,11 +12,14 @@ from svmopt.arrays import Array, Expression, Matrix
 from svmopt.errors import FormulationError, InputError
 from svmopt.kernels import Gram, Kernel, Linear, Precomputed, factorise, make_kernel
 from svmopt.kernels.functions import Laplacian, Rbf
+from svmopt.limits import require_memory
 from svmopt.modeling.functions import Expansion, Fitted, Function
 from svmopt.modeling.neighbours import nearest
 from svmopt.modeling.points import Points, PointTable, as_matrix
 from svmopt.modeling.vectors import Expansions, Functions
 from svmopt.modeling.views import Columns, View
+
+_BYTES_PER_VALUE = 500  # of a function at a point, in cvxpy's matrices and ours
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,9 @@ class Space:
 
     def functions(self, count: int, intercept: bool = True) -> Functions:
         """`count` unknown functions, such as one for each class. `f(X)` is then a matrix, with a column for each."""
+        rows = len(self.rows)
+        advice = "Use fewer classes or rows, or a binary formulation with multiclass='ovr'."
+        require_memory(_BYTES_PER_VALUE * count * rows, f"A program with {count:,} functions on {rows:,} rows", advice)
         return Functions("stack", tuple(self.function(intercept, str(number)) for number in range(count)))
 
     def expansions(self, points: Any, coefficients: Expression) -> Expansions:

@@ -81,6 +81,11 @@ def bind(
         if value is None:
             value = 1.0 if name == "sample_weight" and argument.default in (REQUIRED, None) else argument.default
         if value is not None and space is not None and argument.kind == "points":
+            if isinstance(space.exact.kernel, Precomputed):
+                raise InputError(
+                    f"A precomputed kernel does not hold the values between the points of {name}. Pass the features, "
+                    "with the kernel by name or as a callable."
+                )
             value = space.table.adopt(value, name)
         elif value is not None and space is not None and argument.kind == "per_row":
             value = per_row(value, name, len(space.rows))
