@@ -26,7 +26,7 @@ def regions(X: Points, knowledge: Sequence[Mapping[str, Any]] | None) -> list[Re
             isinstance(rule, Mapping) and set(rule) == {"label", "points", "g"},
             f"{where} must be a dict with the keys label, points and g.",
         )
-        require(rule["label"] in (-1, 1), f"{where} has the label {rule['label']!r}. Use one of classes_.")
+        require(rule["label"] in (-1, 1), f"{where} has the label {rule['label']!r}. Use a class of y.")
         mesh = X.table.adopt(rule["points"], f"{where}['points']")
         try:
             g = np.asarray(rule["g"](np.asarray(rule["points"])) if callable(rule["g"]) else rule["g"], dtype=float)
