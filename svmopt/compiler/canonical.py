@@ -13,6 +13,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap
+from cvxpy.atoms.perspective import PerspectiveAtom
 
 from svmopt.arrays import Array, Sparse
 from svmopt.errors import FormulationError
@@ -106,7 +107,7 @@ def canonicalise(source: Program) -> Canonical:
     if not variables:
         raise FormulationError("The program has no unknowns: no cvxpy variable or function appears in it.")
     plain = {v.id: _Plain(v) for v in variables if has_attributes(v)}
-    if plain and cp.perspective in problem.atoms():  # that atom needs its scale to stay a non-negative variable
+    if plain and PerspectiveAtom in problem.atoms():  # that atom needs its scale to stay a non-negative variable
         plain = {number: stand_in for number, stand_in in plain.items() if not stand_in.is_only_nonneg}
     if plain:
         swaps = {id(stand_in.variable): stand_in.signed for stand_in in plain.values()}
