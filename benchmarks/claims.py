@@ -1,4 +1,4 @@
-"""The timing claims of the companion papers: python benchmarks/claims.py [twins] [sparse] [tuning]
+"""The timing claims of the companion papers: python benchmarks/claims.py [twins] [general] [sparse] [tuning]
 
 Prints the tables of docs/claims.md. A time is the CPU time of `fit` on one thread, the least of three fits, and each
 is given as a ratio to a baseline fitted in turn with it, so that other work on the machine matters little.
@@ -8,9 +8,13 @@ The sparse study adds autompg and quake if SVMOPT_DATA names their folder.
 import argparse
 import os
 import time
+from types import SimpleNamespace
 
 import numpy as np
+import piqp
+from scipy.linalg import solve_triangular
 from sklearn.datasets import load_diabetes, make_friedman1
+from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.svm import SVC
@@ -70,6 +74,36 @@ def twins(sizes=(("linear", 1000), ("linear", 10_000), ("linear", 100_000), ("rb
             row(title, kernel, f"{rows:,}", *cells)
 
 
+def dense_dual(Q, balance=None):
+    """Maximise sum(a) - a'Qa / 2 over the unit box, by a general interior-point solver that sees only the matrix."""
+    solver, ones = piqp.DenseSolver(), np.ones(len(Q))
+    equality = {} if balance is None else {"A": np.asfortranarray(balance[None], float), "b": np.zeros(1)}
+    solver.setup(np.asfortranarray(Q), -ones, x_l=0 * ones, x_u=ones, **equality)
+    if solver.solve() != piqp.PIQP_SOLVED:
+        raise RuntimeError("PIQP did not solve a dual, so its time means nothing.")
+
+
+def general(rows=1000):
+    """The setting in which the factor of four was claimed: one dual of n variables against two of about n / 2."""
+    header("Data", "Kernel", "Rows", "twin_svm's duals against c_svm's")
+    X, _, y, _ = split(*make_ndc(rows + 5000), rows)
+    for kernel in ("linear", "rbf"):
+
+        def svm(X, y, kernel=kernel):
+            dense_dual(np.outer(y, y) * pairwise_kernels(X, metric=kernel), balance=y)
+
+        def twin(X, y, kernel=kernel):
+            G = np.column_stack([X if kernel == "linear" else pairwise_kernels(X, metric=kernel), np.ones(len(y))])
+            for side in (+1, -1):
+                own, far = G[y == side], G[y != side]
+                L = np.linalg.cholesky(own.T @ own + 0.01 * np.eye(G.shape[1]))
+                whitened = solve_triangular(L, far.T, lower=True)
+                dense_dual(whitened.T @ whitened)
+
+        one, two = least_times([SimpleNamespace(fit=svm), SimpleNamespace(fit=twin)], X, y)
+        row("NDC", kernel, f"{rows:,}", f"{one / two:.2g}x")
+
+
 def regression_sets(rows):
     """A title, X, y and gamma."""
     rng = np.random.default_rng(0)
@@ -94,7 +128,7 @@ def sparse(rows=(500, 5000)):
         row(title, f"{len(y):,}", f"{len(models[0].support_) / len(y):.2%}", f"{few / every:.0%}", *scores)
 
 
-def tuning(sizes=(500, 2000)):
+def tuning(sizes=(300, 1000)):
     """Choosing among the same 29 values of C."""
     header("Rows", "Faster than a 5-fold grid search", "R², leave-one-out", "R², grid search")
     for rows in sizes:
@@ -105,7 +139,7 @@ def tuning(sizes=(500, 2000)):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (twins, sparse, tuning)}
+    studies = {study.__name__: study for study in (twins, general, sparse, tuning)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="study", help=f"any of {', '.join(studies)}; by default all")
     names = parser.parse_args().names or list(studies)

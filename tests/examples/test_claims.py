@@ -6,7 +6,9 @@ import pytest
 from support import ROOT
 
 
-@pytest.mark.parametrize(("study", "sizes", "rows"), [("twins", [("linear", 200)], 2), ("sparse", [60], 3)])
+@pytest.mark.parametrize(
+    ("study", "sizes", "rows"), [("twins", [("linear", 200)], 2), ("general", 100, 2), ("sparse", [60], 3)]
+)
 def test_a_study_prints_a_table(study, sizes, rows, capsys, monkeypatch):
     monkeypatch.delenv("SVMOPT_DATA", raising=False)
     runpy.run_path(str(ROOT / "benchmarks" / "claims.py"))[study](sizes)
