@@ -40,7 +40,7 @@ def _least(distances: Array, count: int) -> Array:
     cut = np.partition(distances, count - 1, axis=1)[:, [count - 1]]
     rows, places = np.nonzero(~(distances > cut))
     ranked = places[np.lexsort((distances[rows, places], rows))]
-    return ranked[np.searchsorted(rows, np.arange(len(distances)))[:, None] + np.arange(count)]
+    return np.asarray(ranked[np.searchsorted(rows, np.arange(len(distances)))[:, None] + np.arange(count)])
 
 
 @storable("neighbourhoods")
