@@ -54,10 +54,10 @@ def as_columns(scores: Array) -> Array:
     return scores[:, 1:] - scores[:, :1] if scores.shape[1] == 2 else scores
 
 
-def calibrate(call: Call, rule: Any, labels: list[Any], refit: Callable[[Call], Any]) -> Calibration:
-    """`rule` was fitted on all of `call`, whose y numbers the `labels`. `refit` gives the rule of a part of it."""
+def calibrate(classifier: Any, call: Call, rule: Any, refit: Callable[[Call], Any]) -> Calibration:
+    """`rule` was fitted on all of `call`, whose y numbers the classes. `refit` gives the rule of a part of it."""
     assert call.space is not None and call.y is not None
-    y, weights = call.y, call.data.get("sample_weight")
+    labels, y, weights = classifier.classes_.tolist(), call.y, call.data.get("sample_weight")
     weights = np.ones(len(y)) if weights is None else weights
     bags = next((call.data[name] for name in _bag_names(rule) if call.data.get(name) is not None), None)
     # A bag is one observation: it stays in one fold, and its score counts once.
@@ -74,7 +74,7 @@ def calibrate(call: Call, rule: Any, labels: list[Any], refit: Callable[[Call], 
             error.args = (f"probability=True refits on {len(train)} of the {len(y)} rows, and that failed: {error}",)
             raise
         X = Points.of(call.space.table, call.space.rows[test]).array
-        found = as_columns(predictor(X, call.on_rows(test, y[test]).data))
+        found = as_columns(predictor(X, call.on_rows(test, y[test]).data, classifier))
         scores = scores if number else np.zeros((len(label), found.shape[1]))
         scores[unit[test]] = found
 

@@ -55,7 +55,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         X = self._rows(X, data)
         if not hasattr(self, "calibration_"):
             raise NotFittedError("This model was fitted with probability=False. Fit it again to get probabilities.")
-        return self.calibration_(as_columns(machines_of(self.predictor_)(X, data)))
+        return self.calibration_(as_columns(machines_of(self.predictor_)(X, data, self)))
 
     @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any, **data: Any) -> Array:
@@ -87,7 +87,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         solved = self._classify(call, settings)
         if getattr(self, "probability", False):
             self.calibration_ = calibrate(
-                call, solved.predict, self.classes_.tolist(), lambda part: self._classify(part, settings).predict
+                self, call, solved.predict, lambda part: self._classify(part, settings).predict
             )
         return solved
 
