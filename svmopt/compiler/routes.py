@@ -98,7 +98,7 @@ def cone_solvers(cone: str, program: ConeProgram, choice: str) -> list[ConeSolve
 
 def _box_solvers(qp: BoxQP) -> Iterator[tuple[str, str, BoxSolver]]:
     unbounded = not (np.isfinite(qp.lower).any() or np.isfinite(qp.upper).any())
-    if qp.is_linear and (smaller := eliminate(qp)) is not None:
+    if (smaller := eliminate(qp)) is not None:
         name, reason, solve = next(_box_solvers(smaller[0]))
         reason = f"once its squared losses are factored, {reason}"
         yield name, reason, lambda _, tol, clock: map(smaller[1], solve(smaller[0], tol, clock))

@@ -97,7 +97,8 @@ def _stage(whole: BoxQP, state: _State, gradient: Array, dual: float, target: fl
                 active, a, gradient, reduced, classes, ages = (
                     x[keep] for x in (active, a, gradient, reduced, classes, ages)
                 )
-        if state.effort > 1e7 + factor_flops(qp) * 0.8 + 4e3 * qp.size:
+        # A gap that is still wide after so much work says that rounds would need far more.
+        if state.effort > 1e7 + factor_flops(qp) * (0.12 if gap > 0.1 else 0.5) + 4e3 * qp.size:
             a, state.shifts = _solve_directly(qp, a, gradient, missed, abs(dual), target, clock)
             state.single = False
             break
@@ -138,7 +139,7 @@ def _stage(whole: BoxQP, state: _State, gradient: Array, dual: float, target: fl
             state.effort += 3e5 + np.count_nonzero(change) * qp.size * 0.5
         a[work], gradient[work] = moved, local
         state.rounds += 1
-        state.effort += 5e4 + steps * len(work) * (2.5 if qp.has_groups else 0.8)
+        state.effort += 5e4 + steps * len(work) * (2.5 if qp.has_groups else 1.0)
     state.a[active] = a
 
 

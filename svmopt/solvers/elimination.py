@@ -1,4 +1,4 @@
-"""Eliminate a linear box QP's unbounded variables by one factorisation, as the twin machines' papers do.
+"""Eliminate a box QP's unbounded variables by one factorisation, as the twin machines' papers do.
 
 Squared losses on some rows make a new norm on the weights. In its coordinates the other rows form a smaller and far
 better conditioned box QP.
@@ -6,25 +6,76 @@ better conditioned box QP.
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
 from svmopt.arrays import Array
-from svmopt.kernels import Linear, dense, rows_of, stored_gram
+from svmopt.kernels import Gram, Linear, dense, rows_of, stored_gram
 from svmopt.solvers.box import Answer, BoxQP, KernelTerm
 from svmopt.threads import serial_blas
 
+Smaller = tuple[BoxQP, Callable[[Answer], Answer]]
 
-def eliminate(qp: BoxQP) -> tuple[BoxQP, Callable[[Answer], Answer]] | None:
+
+def eliminate(qp: BoxQP) -> Smaller | None:
     """The smaller problem and the way back; None if there is too little to gain, or no room."""
     squared = np.isinf(qp.lower) & np.isinf(qp.upper) & (qp.D > 0)
+    if not 100 <= squared.sum() < qp.size:
+        return None
+    absorbed = qp.E[:, squared].any(axis=1)  # these shifts are then determined; the others remain equalities
+    if qp.is_linear:
+        return _in_weights(qp, squared, absorbed)
+    return _by_schur_complement(qp, squared, absorbed) if 800 < qp.size <= 4000 else None
+
+
+def _by_schur_complement(qp: BoxQP, squared: Array, absorbed: Array) -> Smaller | None:
+    gone, kept = qp.subset(np.flatnonzero(squared)), qp.subset(np.flatnonzero(~squared))
+    count = gone.size
+    Q = qp.subset(np.argsort(~squared, kind="stable")).matrix()
+    with serial_blas.lifted():
+        L, failed = scipy.linalg.lapack.dpotrf(Q[:count, :count], lower=True)
+        if failed:
+            return None
+        divided = partial(scipy.linalg.solve_triangular, L, lower=True, check_finite=False)
+        cross, normals, pull = divided(Q[count:, :count].T), divided(gone.E[absorbed].T), divided(gone.p)
+        K = Q[count:, count:] - cross.T @ cross
+    # What the kept variables leave of an absorbed equality, the eliminated ones make up, at a quadratic cost.
+    stiffness = np.linalg.pinv(normals.T @ normals, hermitian=True)
+    if np.linalg.matrix_rank(stiffness) < len(stiffness):
+        return None
+    rows, owed = kept.E[absorbed] - normals.T @ cross, qp.e[absorbed] + pull @ normals
+    K += np.dot(rows.T, stiffness @ rows)
+    K.flat[:: len(K) + 1] -= kept.D
+    smaller = _over(
+        kept,
+        stored_gram(K),
+        absorbed,
+        p=kept.p - pull @ cross - owed @ stiffness @ rows,
+        constant=qp.constant + (pull @ pull - owed @ stiffness @ owed) / 2,
+    )
+
+    def restore(answer: Answer) -> Answer:
+        a, shifts = np.empty(qp.size), np.empty(len(qp.E))
+        shifts[absorbed], shifts[~absorbed] = stiffness @ (owed - rows @ answer.a), answer.shifts
+        a[squared], a[~squared] = divided(normals @ shifts[absorbed] - pull - cross @ answer.a, trans="T"), answer.a
+        return Answer(a, shifts)
+
+    return smaller, restore
+
+
+def _over(kept: BoxQP, gram: Gram, absorbed: Array, p: Array, constant: float) -> BoxQP:
+    term = KernelTerm(gram, sp.eye_array(kept.size, format="csr"), np.arange(kept.size), 1.0)
+    return replace(kept, terms=[term], p=p, E=kept.E[~absorbed], e=kept.e[~absorbed], constant=constant)
+
+
+def _in_weights(qp: BoxQP, squared: Array, absorbed: Array) -> Smaller | None:
     widths = [term.gram.features().shape[1] for term in qp.terms]
     width = sum(widths)
-    if not 100 <= squared.sum() < qp.size or width > 2 * qp.size or (qp.size + width) * width > 1.5e8:
+    if width > 2 * qp.size or (qp.size + width) * width > 1.5e8:
         return None
-    absorbed = qp.E[:, squared].any(axis=1)  # these shifts become weights; the others remain equalities
 
     def rows(which: Array) -> tuple[BoxQP, Array]:
         part = qp.subset(np.flatnonzero(which))
@@ -45,14 +96,8 @@ def eliminate(qp: BoxQP) -> tuple[BoxQP, Callable[[Answer], Answer]] | None:
     pull = (gone.p / np.sqrt(gone.D)) @ B_gone
     pull[width:] += qp.e[absorbed]
     centre = scipy.linalg.solve_triangular(L, pull, lower=True, check_finite=False)
-    smaller = replace(
-        kept,
-        terms=[KernelTerm(gram, sp.eye_array(len(G), format="csr"), np.arange(len(G)), 1.0)],
-        p=kept.p - G @ centre,
-        E=kept.E[~absorbed],
-        e=qp.e[~absorbed],
-        constant=qp.constant + (gone.p @ (gone.p / gone.D) - centre @ centre) / 2,
-    )
+    constant = qp.constant + (gone.p @ (gone.p / gone.D) - centre @ centre) / 2
+    smaller = _over(kept, gram, absorbed, kept.p - G @ centre, constant)
 
     def restore(answer: Answer) -> Answer:
         moved = -(answer.a @ G) if answer.weights is None else answer.weights[0]

@@ -131,6 +131,19 @@ def test_eliminating_squared_losses_changes_no_plane(blobs, kernel):
     assert_allclose(fast.function_values(X), general.function_values(X), atol=1e-3)
 
 
+def test_eliminating_squared_losses_under_a_kernel(blobs):
+    X, y = blobs(820)
+    A, B, E = X[y > 0], X[y < 0], lambda P, R: rbf_kernel(P, R, gamma=0.2) + 1
+    Q = (E(B, B) - E(B, A) @ np.linalg.solve(E(A, A) + 0.1 * np.eye(len(A)), E(A, B))) / 0.1
+    alpha = cp.Variable(len(B))
+    dual = cp.Maximize(cp.sum(alpha) - cp.quad_form(alpha, cp.psd_wrap((Q + Q.T) / 2)) / 2)
+
+    first = svmopt.make("twin_bounded_svm", gamma=0.2).fit(X, y).diagnostics_.programs[0]
+
+    assert "factored" in first.reason
+    assert first.objective == pytest.approx(cp.Problem(dual, [alpha >= 0, alpha <= 1]).solve(cp.CLARABEL), rel=2e-6)
+
+
 SPELLINGS = {
     "pinball": (lambda s: cp.maximum(s, -s / 2), lambda s, xi: (xi, [xi >= s, xi >= -s / 2])),
     "three pieces": (
