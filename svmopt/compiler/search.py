@@ -46,7 +46,7 @@ def search(structure: Structure, settings: Settings) -> Found:
                         return best
         except (Stuck, TooLargeError) as refusal:
             refusals.append(refusal)
-            outcome = str(refusal)
+            outcome = str(refusal).split(". ")[0]
         attempts.append(Attempt(route.solver, f"reached only {least:.1e}" if least < np.inf else outcome))
         if any(isinstance(refusal, Impossible) and refusal.proven for refusal in refusals):
             break
@@ -59,6 +59,8 @@ def search(structure: Structure, settings: Settings) -> Found:
         raise refusals[0]
     tried = "; ".join(map(str, attempts))
     advice = "Raise max_time." if settings.clock.expired else "Scale the features, or use a less extreme cost."
+    if "appears to be unbounded" in tried:
+        advice = f"The constraints may be infeasible. {structure.canonical.source.if_impossible or advice}"
     if settings.solver not in ("auto", "cone"):
         advice = f"A forced solver never falls back: try solver='auto'. {advice}"
     raise SolverError(

@@ -2,17 +2,17 @@
 
 Each round solves a dense block of the most violating variables, then updates every gradient by one tiled kernel
 product, in single precision where that is safe. Variables stuck at a bound are shrunk away. A stage of rounds gains
-a few digits; the next starts from the exact gradient, so that rounding never accumulates. When rounds have cost more
-than an interior-point solve of what is left would, that takes over, which bounds the cost of bad conditioning.
+a few digits; the next starts from the exact gradient, so that rounding never accumulates. When rounds, at their present
+pace, would cost more than an interior-point solve of what is left, that takes over.
 """
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from svmopt.arrays import Array
-from svmopt.jit import compiled, reinterpret, vectorised
 from svmopt.solvers.box import Answer, BoxQP, Stuck
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.finishing import finish
@@ -20,8 +20,8 @@ from svmopt.solvers.interior import interior_point
 from svmopt.solvers.newton import newton_step
 from svmopt.solvers.pairs import minimise_block
 from svmopt.solvers.systems import factor_flops, system_for
+from svmopt.solvers.working_sets import may_move, violations, working_set
 
-BLOCK = 768
 WHOLE = 800  # up to this size, the problem is one block
 
 
@@ -29,9 +29,11 @@ WHOLE = 800  # up to this size, the problem is one block
 class _State:
     a: Array
     shifts: Array
+    goal: float
     stiffness: float = 0.0
     single: bool = True
     rounds: int = 0
+    last_digit: tuple[float, float] = (1.0, 0.0)  # the gap and the effort when the gap last fell tenfold
     last_newton: float = 0.0
     patience: float = 1.0  # rounds must have cost this many Newton steps before the next
     effort: float = 0.0  # nanoseconds by a cost model, since a clock would make results vary from run to run
@@ -42,7 +44,7 @@ def decompose(qp: BoxQP, tol: float, clock: Clock, start: Answer | None = None) 
     units = abs(qp.E).max(axis=1, initial=0.0)
     units[units == 0] = 1.0
     qp = replace(qp, E=qp.E / units[:, None], e=qp.e / units)
-    state = _State(qp.start(), np.zeros(len(qp.E)), single=qp.size > WHOLE)
+    state = _State(qp.start(), np.zeros(len(qp.E)), tol, single=qp.size > WHOLE)
     if start is not None and (warm := _along_ray(qp, start.a)) is not None:
         state.a, state.shifts = warm, start.shifts * units
     least, setbacks = np.inf, 0
@@ -62,7 +64,9 @@ def decompose(qp: BoxQP, tol: float, clock: Clock, start: Answer | None = None) 
                 yield Answer(exact.a, exact.shifts / units)
             if hopeless:
                 return
-        _stage(qp, state, gradient, dual, max(0.7 * tol, 1e-4 * min(gap, 1.0) if state.single else 0.0), clock)
+        # In a small problem further digits cost next to nothing; in single precision only four are to be had.
+        target = max(tol * (0.1 if qp.size <= WHOLE else 0.7), 1e-4 * min(gap, 1.0) * state.single)
+        _Stage(qp, state, gradient, dual).run(target, clock)
         state.a = qp.restore_equalities(state.a)
 
 
@@ -77,74 +81,117 @@ def _along_ray(qp: BoxQP, a: Array) -> Array | None:
     return a if (abs(qp.E @ a - qp.e) <= 1e-12 * (abs(qp.E) @ abs(a))).all() else None
 
 
-def _stage(whole: BoxQP, state: _State, gradient: Array, dual: float, target: float, clock: Clock) -> None:
-    """Rounds on a shrinking set of variables, until their gap is under `target`. Updates the state."""
-    qp, active, a, classes = whole, np.arange(whole.size), state.a.copy(), whole.classes
-    missed = qp.E @ a - qp.e
-    ages = np.full(qp.size, -1)  # the round in which each variable last joined a block
-    block, Q, stiffness, idle = qp, None, np.zeros(2), 0
-    for number in range(1_000_000):
-        reduced = qp.reduced(a, gradient, state.shifts)
-        gap = clock.report("decomposition", state.rounds, dual, qp.gap(a, reduced))
-        violation, level = _violation(a, reduced, qp.lower, qp.upper)
-        if (gap <= target and number) or violation == 0 or idle > 8 or clock.expired:
-            break
-        if qp.size > WHOLE and number % 2 == 0 and (number or state.rounds):
-            keep = _may_move(qp, a, reduced, violation + 0.03 * level)
-            if len(keep) < 0.85 * qp.size:
-                state.a[active] = a
-                qp = qp.subset(keep)
-                active, a, gradient, reduced, classes, ages = (
-                    x[keep] for x in (active, a, gradient, reduced, classes, ages)
-                )
-        # A gap that is still wide after so much work says that rounds would need far more.
-        if state.effort > 1e7 + factor_flops(qp) * (0.12 if gap > 0.1 else 0.5) + 4e3 * qp.size:
-            a, state.shifts = _solve_directly(qp, a, gradient, missed, abs(dual), target, clock)
-            state.single = False
-            break
+class _Stage:
+    """Rounds on a shrinking set of variables. `qp`, `a` and `gradient` cover only those that are still active."""
 
-        free = np.flatnonzero((a > qp.lower) & (a < qp.upper)) if gap < 0.01 else np.arange(0)
-        if 0 < len(free) < 7000 and state.effort - state.last_newton > state.patience * _newton_cost(len(free)):
-            part, state.last_newton = qp.subset(free), state.effort
-            better = newton_step(part, a[free], gradient[free] - np.dot(state.shifts, part.E), missed)
-            state.patience *= 1.2 if better else 2
-            if better is not None:
-                change, before = better[0] - a[free], gradient[free]
-                gradient += qp.response(part, change, state.single)
-                gradient[free] += part.D * change
-                dual -= change @ (before + gradient[free]) / 2 + state.shifts @ missed
-                a[free], state.shifts, missed = better[0], state.shifts + better[1], missed + part.E @ change
+    def __init__(self, qp: BoxQP, state: _State, gradient: Array, dual: float) -> None:
+        self.qp, self.state, self.gradient, self.dual = qp, state, gradient, dual
+        self.a, self.active, self.classes = state.a.copy(), np.arange(qp.size), qp.classes
+        self.ages = np.full(qp.size, -1)  # the round in which each variable last joined a block
+        self.missed = qp.E @ self.a - qp.e
+        self._whole: tuple[Array, Array] | None = None  # a small problem's one block, with its penalty
+
+    def run(self, target: float, clock: Clock) -> None:
+        state, idle = self.state, 0
+        for number in itertools.count():
+            reduced = self.qp.reduced(self.a, self.gradient, state.shifts)
+            gap = clock.report("decomposition", state.rounds, self.dual, self.qp.gap(self.a, reduced))
+            violation, level = violations(self.a, reduced, self.qp.lower, self.qp.upper)
+            if (gap <= target and number) or violation == 0 or idle > 8 or clock.expired:
+                break
+            if self.qp.size > WHOLE and number % 2 == 0 and state.rounds:
+                reduced = self._shrink(reduced, violation + 0.03 * level)
+            if self._rounds_cost_more(gap):
+                self._solve_directly(target, clock)
+                break
+            if gap < 0.01 and self._newton_round():
                 continue
+            gain = self._block_round(reduced, violation, level, number)
+            idle = idle + 1 if abs(gain) <= 1e-17 * abs(self.dual) and violation < 1e-12 * level else 0
+        state.a[self.active] = self.a
 
-        is_whole = qp.size <= WHOLE
-        work = np.arange(qp.size) if is_whole else _working_set(qp, a, reduced, classes, ages, number)
-        if Q is None or not is_whole or block.size != qp.size:
-            block = qp if is_whole else qp.subset(work)
+    def _shrink(self, reduced: Array, margin: float) -> Array:
+        keep = may_move(self.qp, self.a, reduced, margin)
+        if not 0 < len(keep) < 0.85 * self.qp.size:
+            return reduced
+        self.state.a[self.active] = self.a
+        self.qp, self.a, self.gradient = self.qp.subset(keep), self.a[keep], self.gradient[keep]
+        self.active, self.classes, self.ages = self.active[keep], self.classes[keep], self.ages[keep]
+        return np.asarray(reduced[keep])
+
+    def _rounds_cost_more(self, gap: float) -> bool:
+        state = self.state
+        if gap < state.last_digit[0] / 10:
+            state.last_digit = (gap, state.effort)
+        digits_left = max(float(np.log10(max(gap, 1e-16) / state.goal)), 1.0)
+        direct = 2e7 + 0.6 * factor_flops(self.qp) + 4e3 * self.qp.size
+        return (state.effort - state.last_digit[1]) * digits_left > direct
+
+    def _block_round(self, reduced: Array, violation: float, level: float, number: int) -> float:
+        """Solve one block roughly, since the others will move. Returns the gain in the objective."""
+        qp, state, is_whole = self.qp, self.state, self.qp.size <= WHOLE
+        work = np.arange(qp.size) if is_whole else working_set(qp, self.a, reduced, self.classes, self.ages, number)
+        block = qp if is_whole else qp.subset(work)
+        if self._whole is None:
             Q = block.matrix(state.single and not is_whole)
             state.stiffness = state.stiffness or _first_stiffness(block, Q, level)
             stiffness = np.array([0.0, state.stiffness])
-        moved, local = a[work], gradient[work] - np.dot(state.shifts, block.E)
-        dual -= state.shifts @ missed
-        reach = 2 * (violation + np.mean(abs(gradient[work])))
-        box, enough = (block.E, block.group, block.lower, block.upper), violation * (0.03 if is_whole else 0.06)
-        steps = minimise_block(Q, *box, moved, local, state.shifts, missed, stiffness, enough, reach, 10 * len(work))
-        change, local = moved - a[work], local + np.dot(state.shifts, block.E)
-        gain = -(change @ (gradient[work] + local)) / 2
-        dual += gain + state.shifts @ missed
-        if not np.isfinite(dual):
+            self._whole = (Q, stiffness) if is_whole else None
+        else:
+            Q, stiffness = self._whole
+        before = self.gradient[work]
+        a, local = self.a[work], before - np.dot(state.shifts, block.E)
+        self.dual -= state.shifts @ self.missed
+        limits = (violation * (0.03 if is_whole else 0.06), 2 * (violation + abs(before).mean()), 10 * len(work))
+        box = (block.E, block.group, block.lower, block.upper)
+        steps = minimise_block(Q, *box, a, local, state.shifts, self.missed, stiffness, *limits)
+
+        change, after = a - self.a[work], local + np.dot(state.shifts, block.E)
+        gain = -float(change @ (before + after)) / 2
+        self.dual += gain + state.shifts @ self.missed
+        # Past this size, rounding in the gradient swamps the margins.
+        runaway = abs(a) * np.isinf(block.upper - block.lower) * Q.diagonal() > 1e14 * (abs(qp.p).max() or np.inf)
+        if runaway.any() or not np.isfinite(self.dual):
             raise Stuck("the dual appears to be unbounded")
-        idle = idle + 1 if abs(gain) <= 1e-17 * abs(dual) and violation < 1e-12 * level else 0
         if not is_whole:
-            gradient += qp.response(block, change, state.single)
+            self.gradient += qp.response(block, change, state.single)
             state.effort += 3e5 + np.count_nonzero(change) * qp.size * 0.5
-        a[work], gradient[work] = moved, local
+        self.a[work], self.gradient[work] = a, after
         state.rounds += 1
         state.effort += 5e4 + steps * len(work) * (2.5 if qp.has_groups else 1.0)
-    state.a[active] = a
+        return gain
 
+    def _newton_round(self) -> bool:
+        """Step on the free variables, if rounds have cost as much since the last try. Returns whether it helped."""
+        qp, state = self.qp, self.state
+        free = np.flatnonzero((self.a > qp.lower) & (self.a < qp.upper))
+        cost = 3e5 + 6 * len(free) ** 2 + len(free) ** 3 / 250
+        if not 0 < len(free) < 7000 or state.effort - state.last_newton <= state.patience * cost:
+            return False
+        part, before, state.last_newton = qp.subset(free), self.gradient[free], state.effort
+        better = newton_step(part, self.a[free], before - np.dot(state.shifts, part.E), self.missed)
+        state.patience *= 1.2 if better else 2
+        if better is None:
+            return False
+        change = better[0] - self.a[free]
+        self.gradient += qp.response(part, change, state.single)
+        self.gradient[free] += part.D * change
+        self.dual -= change @ (before + self.gradient[free]) / 2 + state.shifts @ self.missed
+        self.a[free], state.shifts, self.missed = better[0], state.shifts + better[1], self.missed + part.E @ change
+        return True
 
-def _newton_cost(size: int) -> float:
-    return 3e5 + 6 * size**2 + size**3 / 250
+    def _solve_directly(self, target: float, clock: Clock) -> None:
+        """Solve for the active variables by the interior-point method, with the others held where they are."""
+        system, scale = system_for(self.qp), abs(self.dual)
+        p = self.gradient - system.times(self.a, system.drift(self.a, np.zeros(system.width)))
+        constant = scale + self.a @ (self.gradient + p) / 2  # keeps the gap relative to the whole problem's value
+        part = replace(self.qp, p=p, e=self.qp.E @ self.a - self.missed, constant=constant)
+        inside = interior_point(part, system, min(target * 1e-3, 1e-10), clock)
+        near = Answer(inside.a, inside.shifts)
+        if clock.expired and inside.gap > 1e-3:  # an early interior point is worse than where the rounds had got to
+            return
+        answer = (None if clock.expired else finish(part, near)) or near
+        self.a, self.state.shifts, self.state.single = answer.a, answer.shifts, False
 
 
 def _first_stiffness(block: BoxQP, Q: Array, level: float) -> float:
@@ -153,104 +200,3 @@ def _first_stiffness(block: BoxQP, Q: Array, level: float) -> float:
     pairs_suffice = len(block.E) <= 1 and not block.has_groups
     curvature = float(Q.diagonal().mean()) * (100.0 if pairs_suffice else 1.0)
     return max(curvature, level / float(np.median(widths)) if len(widths) else 0.0) or 1.0
-
-
-def _may_move(qp: BoxQP, a: Array, reduced: Array, margin: float) -> Array:
-    stuck = ((a == qp.lower) & (reduced > margin)) | ((a == qp.upper) & (reduced < -margin)) | (qp.lower == qp.upper)
-    if qp.has_groups:
-        stuck |= (np.bincount(qp.group + 1, ~stuck) < 2)[qp.group + 1] & (qp.group >= 0)
-    return np.flatnonzero(~stuck)
-
-
-def _working_set(qp: BoxQP, a: Array, reduced: Array, classes: Array, ages: Array, number: int) -> Array:
-    """The keenest to rise and to fall in each class, and, against zigzagging, the last round's free newcomers."""
-    kinds = int(classes.max()) + 1
-    chosen = _choose(
-        a, reduced, qp.lower, qp.upper, qp.group, classes, kinds, ages, number, min(BLOCK, 2 * qp.size // 3)
-    )
-    if qp.has_groups:
-        touched = np.bincount(qp.group + 1, chosen)[qp.group + 1] > 0
-        partners = np.flatnonzero(touched & (qp.group >= 0) & ((a > 0) | (reduced == 0)) & ~chosen)
-        chosen[partners[: 4 * BLOCK]] = True
-    return np.flatnonzero(chosen)
-
-
-@compiled
-def _choose(
-    a: Array,
-    reduced: Array,
-    lower: Array,
-    upper: Array,
-    group: Array,
-    classes: Array,
-    kinds: int,
-    ages: Array,
-    number: int,
-    size: int,
-) -> Array:
-    chosen, kept = np.zeros(len(a), np.bool_), 0
-    for i in range(len(a)):
-        if number > 0 and ages[i] == number - 1 and lower[i] < a[i] < upper[i] and kept < size // 3:
-            chosen[i] = True
-            kept += 1
-    # One min-heap per class and direction; a class too small to fill its heap gives up the room to the others.
-    buckets = 2 * min(kinds, 32)
-    counts = np.zeros(buckets, np.int64)
-    for i in range(len(a)):
-        counts[2 * (classes[i] % 32)] += a[i] < upper[i] and group[i] < 0
-        counts[2 * (classes[i] % 32) + 1] += a[i] > lower[i]
-    wanted = (2 * size // 3) // (2 if group.max() >= 0 else 1)
-    quota = max(wanted // max((counts > wanted // buckets).sum(), 1), 1)
-    scores, members = np.full((buckets, quota), -np.inf), np.full((buckets, quota), -1)
-    for i in range(len(a)):
-        bucket = 2 * (classes[i] % 32)
-        if a[i] < upper[i] and group[i] < 0 and -reduced[i] > scores[bucket, 0]:
-            _replace_least(scores[bucket], members[bucket], -reduced[i], i)
-        if a[i] > lower[i] and reduced[i] > scores[bucket + 1, 0]:
-            _replace_least(scores[bucket + 1], members[bucket + 1], reduced[i], i)
-    for i in members.ravel():
-        if i >= 0:
-            chosen[i], ages[i] = True, number
-    return chosen
-
-
-@compiled
-def _replace_least(scores: Array, members: Array, score: float, member: int) -> None:
-    at = 0
-    while 2 * at + 1 < len(scores):
-        child = 2 * at + 1
-        if child + 1 < len(scores) and scores[child + 1] < scores[child]:
-            child += 1
-        if scores[child] >= score:
-            break
-        scores[at], members[at] = scores[child], members[child]
-        at = child
-    scores[at], members[at] = score, member
-
-
-@vectorised
-def _violation(a: Array, reduced: Array, lower: Array, upper: Array) -> tuple[float, float]:
-    """The strongest pull on a variable that can follow it, and the mean pull."""
-    worst, total = 0, 0.0
-    for i in range(len(a)):
-        total += abs(reduced[i])
-        follows = ((a[i] > lower[i]) & (reduced[i] > 0)) | ((a[i] < upper[i]) & (reduced[i] < 0))
-        worst = max(worst, reinterpret(abs(reduced[i]) * follows))  # as integers, whose maximum vectorises
-    return reinterpret(worst), total / max(len(a), 1)
-
-
-def _solve_directly(
-    qp: BoxQP, a: Array, gradient: Array, missed: Array, scale: float, tol: float, clock: Clock
-) -> tuple[Array, Array]:
-    """Solve for these variables by the interior-point method, with the others held where they are."""
-    system = system_for(qp)
-    own = system.times(a, system.drift(a, np.zeros(system.width)))
-    upper = qp.upper
-    if qp.has_groups:  # shrunk members hold nothing, but make sure of the sums
-        upper = np.where(qp.group >= 0, (qp.sums() @ a) @ qp.sums(), upper)
-    part = replace(qp, p=gradient - own, e=qp.E @ a - missed, upper=upper)
-    part = replace(part, constant=scale + a @ (gradient + part.p) / 2)
-    inside = interior_point(part, system, min(tol * 1e-3, 1e-10), clock)
-    near = Answer(inside.a, inside.shifts)
-    answer = finish(part, near) or near
-    return answer.a, answer.shifts

@@ -28,7 +28,8 @@ def eliminate(qp: BoxQP) -> Smaller | None:
     absorbed = qp.E[:, squared].any(axis=1)  # these shifts are then determined; the others remain equalities
     if qp.is_linear:
         return _in_weights(qp, squared, absorbed)
-    return _by_schur_complement(qp, squared, absorbed) if 800 < qp.size <= 4000 else None
+    points = sum(len(term.points) for term in qp.terms)  # with more variables than that, K is the cheaper form
+    return _by_schur_complement(qp, squared, absorbed) if 800 < qp.size <= min(4000, points + 10) else None
 
 
 def _by_schur_complement(qp: BoxQP, squared: Array, absorbed: Array) -> Smaller | None:

@@ -23,13 +23,8 @@ class Interior:
     multipliers: Sequence[Array] = ()  # of the cones
 
 
-def interior_point(
-    qp: BoxQP, system: System, tol: float, clock: Clock, scale: float = 0.0, cones: Sequence[NormCone] = ()
-) -> Interior:
-    """Iterate until the gap is under tol times the objective, or times `scale` if that is given, or stops falling.
-
-    Cones need a dense system.
-    """
+def interior_point(qp: BoxQP, system: System, tol: float, clock: Clock, cones: Sequence[NormCone] = ()) -> Interior:
+    """Iterate until the relative gap is under tol, or stops falling. Cones need a dense system."""
     fixed = qp.lower == qp.upper
     # A grouped variable's upper bound follows from the others' lower bounds.
     bounded = np.array([np.isfinite(qp.lower) & ~fixed, np.isfinite(qp.upper) & ~fixed & (qp.group < 0)])
@@ -54,7 +49,6 @@ def interior_point(
         if not np.isfinite(dual + complementarity) or abs(a).max() > 1e20 * initial:
             break
         gap = max(clock.report("interior point", iteration, dual, complementarity), infeasibility)
-        gap = max(complementarity / scale, infeasibility) if scale else gap
         idle = 0 if gap < 0.9 * best.gap or gap > 1e-3 else idle + 1
         if gap <= best.gap or gap > 1e-3:
             best = Interior(np.clip(a, qp.lower, qp.upper), shifts, weights, gap, [cone.z for cone in cones])

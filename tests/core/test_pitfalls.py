@@ -174,3 +174,11 @@ def test_knowledge_names_its_class_as_y_does(pair, classes, label):
     rule = {"Q": [[1.0]], "d": [1.0], "label": label}
 
     assert_line(svmopt.make("knowledge_svm", C=100, C_k=100).fit(pair[0], classes, knowledge=[rule]), 2, -3)
+
+
+def test_a_large_inseparable_fit_ends(blobs):
+    X, y = blobs(10_000)
+    X[0], y[0] = X[1], -y[1]
+
+    with pytest.raises(svmopt.SvmoptError, match="infeasible"):
+        svmopt.make("hard_margin_svm").fit(X, y)
