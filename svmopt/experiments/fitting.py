@@ -225,6 +225,8 @@ def evaluate(study: Study, learner: Learner, split: Split, candidate: Candidate,
         diagnostics = estimator.diagnostics_.summary() if hasattr(estimator, "diagnostics_") else {}
         support = getattr(estimator, "n_support_", None)
         rows, features = prepared.X.shape
+        if hasattr(estimator, "get_support"):  # the model selects for itself
+            features = int(estimator.get_support().sum())
         record["values"] = scores | {
             "fit_seconds": fit_seconds,
             "predict_seconds": predict_seconds,

@@ -165,7 +165,7 @@ class DaskPool(Pool):
         try:
             import distributed
         except ImportError:
-            raise InputError("A scheduler needs Dask. Install it with: pip install 'svmopt[dask]'") from None
+            raise InputError("A scheduler needs Dask. Install it with: pip install distributed") from None
         try:
             self._client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:

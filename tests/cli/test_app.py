@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from svmopt import limits, names
+from svmopt import get, limits, names
 from svmopt.cli import progress
 from svmopt.cli.arguments import parse_assignments
 from svmopt.progress import Progress, report
@@ -53,7 +53,9 @@ def test_show(svmopt):
 
 
 def test_every_formulation_can_be_shown(svmopt):
-    for name in names():
+    catalogue = [name for name in names() if get(name).primal.__module__.startswith("svmopt_formulations")]
+    assert catalogue
+    for name in catalogue:  # other tests register formulations that have no source file
         assert f"def {name}(" in svmopt("show --json", name).json["code"]
         assert svmopt("show", name).lines[0] == name
 

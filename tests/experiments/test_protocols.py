@@ -299,3 +299,9 @@ def test_a_second_view_reaches_prediction_scaled_as_in_training():
     ours = scores({"X": frame(), "data": {"X_b": "x3:x5"}}, "svm_2k", metrics="roc_auc")
 
     assert_allclose(ours["roc_auc"], theirs)
+
+
+def test_a_model_that_selects_for_itself_reports_the_features_that_it_kept():
+    model = {"formulation": "svm_rfe", "params": {"n_features": 2}}
+
+    assert scores({"X": X, "y": y}, model, folds=2)["n_features"].tolist() == [2, 2]

@@ -33,7 +33,7 @@ def test_the_exact_p_with_ties_is_that_of_full_enumeration():
         return sum(column.sum(axis=axis) ** 2 for column in columns)
 
     ranked = stats.rankdata(-scores, axis=1).T
-    reference = stats.permutation_test(ranked, unevenness, permutation_type="samples", alternative="greater")
+    reference = stats.permutation_test(tuple(ranked), unevenness, permutation_type="samples", alternative="greater")
 
     assert statistics.friedman(scores).exact_p == pytest.approx(reference.pvalue)
 

@@ -69,7 +69,7 @@ def read_parquet(content: bytes, options: ReadOptions) -> Table:
     try:
         import pyarrow.parquet
     except ImportError:
-        raise InputError("Parquet files need pyarrow. Install it with: pip install 'svmopt[parquet]'") from None
+        raise InputError("Parquet files need pyarrow. Install it with: pip install pyarrow") from None
     with _reading("a Parquet file"):
         file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
         require_memory(24 * file.metadata.num_rows * file.metadata.num_columns, "Reading it", SMALLER_FILE)
