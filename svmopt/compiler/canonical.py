@@ -23,7 +23,7 @@ from svmopt.modeling.points import Points
 from svmopt.modeling.programs import Program
 from svmopt.solvers.cones import ConeProgram, Cones, unpack_symmetric
 
-_LARGE = 100_000  # variables; past this, cvxpy's tensor backend is faster than its default
+_LARGE, _LARGE_WITH_MATRICES = 120_000, 1000  # variables; past these, cvxpy's tensor backend is used
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +116,10 @@ def canonicalise(source: Program) -> Canonical:
             constraints = stand_in.domain | constraints
         problem = cp.Problem(cp.Minimize(objective.tree_copy(swaps)), list(constraints.values()))
 
-    backend = cp.COO_CANON_BACKEND if sum(v.size for v in variables) > _LARGE else None
+    # cvxpy's default backend is the faster on vectors, but its time and memory are quadratic on matrix expressions.
+    trees = [source.objective, *source.constraints.values()]
+    largest = _LARGE_WITH_MATRICES if any(map(_has_matrix, trees)) else _LARGE
+    backend = cp.COO_CANON_BACKEND if sum(v.size for v in variables) > largest else None
     symbolic = {"ignore_dpp": True} if problem.parameters() else {"canon_backend": backend}
     try:
         data, chain, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={}, **symbolic)
@@ -158,6 +161,18 @@ def canonicalise(source: Program) -> Canonical:
     cones = Cones(dims.zero, dims.nonneg, tuple(dims.soc), tuple(dims.psd), dims.exp, tuple(dims.p3d))
     program = ConeProgram(P, c, A, data["b"], cones, float(inverse[-1]["offset"]), integers)
     return Canonical(source, program, functions, placed, named, owners)
+
+
+def _has_matrix(tree: Any) -> bool:
+    nodes, seen = [tree], set()
+    while nodes:
+        node = nodes.pop()
+        if id(node) not in seen and not isinstance(node, cp.Constant):
+            if isinstance(node, cp.Expression) and node.ndim > 1:
+                return True
+            seen.add(id(node))
+            nodes += node.args
+    return False
 
 
 def has_attributes(variable: Any) -> bool:

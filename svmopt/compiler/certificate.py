@@ -72,7 +72,7 @@ def certify(canonical: Canonical, proposal: Proposal, exact_slacks: bool) -> Cer
         if f.curvature > 0:
             dual -= excess**2 / (2 * f.curvature)
         else:
-            dual_residual = max(dual_residual, _relative_excess(f, g, excess, pull_sizes))
+            dual_residual = max(dual_residual, _relative_excess(f, g, excess, pull[f.norm], pull_sizes))
             doubt += excess * length
         # At the optimum w points along the multipliers' own expansion, with the length that they ask for.
         asked = (pull[f.norm] + f.curvature * length) * length
@@ -127,7 +127,23 @@ def _strength(f: FunctionColumns, direction: Direction, g: Array, length: float)
     return f.gram.norm(g)
 
 
-def _relative_excess(f: FunctionColumns, g: Array, excess: float, pull_sizes: Array) -> float:
-    if isinstance(f.gram, FeatureGram) and not f.norm_in_rows:  # each weight's own condition, in its feature's units
-        return _worst(abs(g @ f.gram.matrix), pull_sizes[f.values] @ abs(f.gram.matrix))
-    return float(excess / (pull_sizes[f.norm] + np.sqrt(pull_sizes[f.values] ** 2 @ abs(f.gram.diagonal))))
+def _relative_excess(f: FunctionColumns, g: Array, excess: float, pull: float, pull_sizes: Array) -> float:
+    """How far the multipliers' expansion is longer than the norm's column can pay for."""
+    sizes, count = pull_sizes[f.values], len(f.points)
+    if not isinstance(f.gram, FeatureGram):
+        return float(excess / (pull_sizes[f.norm] + np.sqrt(sizes**2 @ abs(f.gram.diagonal))))
+    views = [f.gram.matrix]
+    is_balanced = f.function.has_intercept and abs(g[:count].sum()) <= 1e-6 * sizes[:count].sum()
+    if is_balanced and count and isinstance(f.gram.matrix, np.ndarray):
+        # The intercept absorbs a feature's offset, which would otherwise hide an error in that feature.
+        centred = f.gram.matrix.copy()
+        centred[:count] -= centred[:count].mean(axis=0)
+        views.append(centred)
+    floor, worst = 1e-10 * (sizes @ abs(f.gram.matrix)), 0.0
+    for X in views:
+        sums, scales = g @ X, sizes @ abs(X) + floor
+        if f.norm_in_rows:
+            sums *= max(1 - pull / (np.linalg.norm(sums) or 1.0), 0.0)
+            scales += pull_sizes[f.norm]
+        worst = max(worst, _worst(abs(sums), scales))  # each weight's condition, in its own feature's units
+    return worst

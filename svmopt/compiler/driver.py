@@ -56,8 +56,14 @@ def run(call: Call, settings: Settings) -> Solved:
         while not isinstance(step := _next(stages, solutions), Outcome):
             written = None if duals is None else _next(duals, solutions)
             duals = None if isinstance(written, Outcome) else duals
-            solutions.append(solve(step, settings, written if isinstance(written, Program) else None))
+            # SCIP gives no multipliers, so it takes the integer stages and leaves the others to the compiler.
+            own = (
+                replace(settings, solver="auto") if settings.solver == "scip" and not _has_integers(step) else settings
+            )
+            solutions.append(solve(step, own, written if isinstance(written, Program) else None))
 
+    if settings.solver == "scip" and not any(s.diagnostics.cone.startswith("MI") for s in solutions):
+        raise InputError("The solver 'scip' is for integer programs, and this fit has none. Use clarabel, or 'auto'.")
     final = solutions if step.programs is None else step.programs
     for solution in final:
         solution.assign()
@@ -102,6 +108,11 @@ def solve_problem(
     """Run a formulation that is not an estimator. If it takes a space, `data` holds X."""
     others = {name: value for name, value in data.items() if name != "X" or not definition.has_space}
     return run(bind(definition, data.get("X"), None, others, params), settings)
+
+
+def _has_integers(program: Program) -> bool:
+    trees = [program.objective, *program.constraints.values()]
+    return any(v.attributes["boolean"] or v.attributes["integer"] for tree in trees for v in tree.variables())
 
 
 def _records(solutions: list[Solution], final: Sequence[Solution]) -> list[Diagnostics]:

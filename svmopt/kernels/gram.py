@@ -61,6 +61,7 @@ class Gram:
         self._factor: tuple[Array, Array] | None = None
 
     def block(self, rows: Array, single: bool = False) -> Array:
+        require_room_for_matrix(len(rows), len(rows))
         return self._pairing.matrix(rows, rows, single)
 
     def cross(self, rows: Array, columns: Array) -> Array:

@@ -35,7 +35,7 @@ def branch_and_bound(program: ConeProgram, accuracy: float, seconds: float) -> C
     if len(whole) > MOST_INTEGERS:
         raise TooLargeError(
             f"This problem has {len(whole)} integer variables, and the built-in search takes at most {MOST_INTEGERS}. "
-            'Install SCIP with pip install "svmopt[scip]", or use fewer.'
+            "Install SCIP with pip install pyscipopt, or use fewer."
         )
     best_x, best, unresolved = None, np.inf, np.inf
     # Best bound first, but depth first until there is an incumbent. A node lists its cuts: column, sign, limit.

@@ -25,7 +25,8 @@ def eliminate(qp: BoxQP) -> Smaller | None:
     squared = np.isinf(qp.lower) & np.isinf(qp.upper) & (qp.D > 0)
     if not 100 <= squared.sum() < qp.size:
         return None
-    absorbed = qp.E[:, squared].any(axis=1)  # these shifts are then determined; the others remain equalities
+    # These shifts are then determined; the others remain equalities.
+    absorbed = np.asarray(qp.E[:, squared].any(axis=1))
     if qp.is_linear:
         return _in_weights(qp, squared, absorbed)
     points = sum(len(term.points) for term in qp.terms)  # with more variables than that, K is the cheaper form

@@ -145,13 +145,18 @@ def solve_highs(program: ConeProgram, accuracy: float, seconds: float) -> ConeAn
         highs.setOptionValue(name, value)
     highs.addVars(size, np.full(size, -np.inf), np.full(size, np.inf))
     highs.changeColsCost(size, np.arange(size, dtype=np.int32), program.c)
-    highs.addRows(len(program.b), np.where(equality, program.b, -np.inf), program.b, A.nnz, A.indptr, A.indices, A.data)
+    lower = np.where(equality, program.b, -np.inf)
+    if highs.addRows(len(lower), lower, program.b, A.nnz, A.indptr, A.indices, A.data) == highspy.HighsStatus.kError:
+        return ConeAnswer("failed", "it refuses entries this large")
     whole = program.integers.astype(np.int32)
     highs.changeColsIntegrality(len(whole), whole, np.ones(len(whole), np.uint8))
     if program.P.nnz:
         P = sp.csc_array(sp.tril(program.P))
         highs.passHessian(size, P.nnz, highspy.HessianFormat.kTriangular, P.indptr, P.indices, P.data)
     highs.run()
+    if highs.getModelStatus() == highspy.HighsModelStatus.kUnboundedOrInfeasible:  # only presolve leaves this open
+        highs.setOptionValue("presolve", "off")
+        highs.run()
     word, solution = highs.modelStatusToString(highs.getModelStatus()), highs.getSolution()
     if word in ("Infeasible", "Unbounded"):
         return _answer(word, word == "Infeasible", word == "Unbounded", None, None)

@@ -36,7 +36,7 @@ def finish(qp: BoxQP, answer: Answer) -> Answer | None:
         free = np.flatnonzero(held == 0)
         if len(free):
             part = qp.subset(free)
-            if factor_flops(part) > 3e10 + 3 * factor_flops(qp) * qp.is_linear:
+            if factor_flops(part) > (3e11 if qp.is_linear else 3e10):
                 return None
             system = system_for(part)
             try:

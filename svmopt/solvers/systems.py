@@ -13,6 +13,7 @@ import scipy.sparse as sp
 
 from svmopt.arrays import Array, Matrix
 from svmopt.kernels import dense
+from svmopt.limits import fits_in_memory
 from svmopt.solvers.box import BoxQP, Stuck, within_groups
 from svmopt.threads import serial_blas
 
@@ -45,17 +46,22 @@ def system_for(qp: BoxQP) -> System:
 
 
 def factor_flops(qp: BoxQP) -> float:
-    """The cost of one factorisation; infinite if it would take over 2 GB."""
+    """The cost of one factorisation; infinite if it would take over 2.4 GB or the memory limit."""
     return min(_low_rank_flops(qp), _dense_flops(qp))
 
 
 def _low_rank_flops(qp: BoxQP) -> float:
     width = sum(term.width for term in qp.terms) + len(qp.E)
-    return np.inf if (qp.size + width) * width > 1e8 else qp.size * width**2 + width**3 / 3
+    return qp.size * width**2 + width**3 / 3 if _affordable((qp.size + width) * width) else np.inf
 
 
 def _dense_flops(qp: BoxQP) -> float:
-    return np.inf if qp.size > 9000 else qp.size**3 * (1 if qp.has_groups else 1 / 3)
+    largest = max([qp.size, *(len(term.points) for term in qp.terms)])
+    return qp.size**3 * (1 if qp.has_groups else 1 / 3) if _affordable(largest**2) else np.inf
+
+
+def _affordable(entries: int) -> bool:
+    return entries <= 1e8 and fits_in_memory(24 * entries)
 
 
 def cholesky(matrix: Array) -> Callable[[Array], Array]:
