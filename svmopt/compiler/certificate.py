@@ -131,19 +131,19 @@ def _relative_excess(f: FunctionColumns, g: Array, excess: float, pull: float, p
     """How far the multipliers' expansion is longer than the norm's column can pay for."""
     sizes, count = pull_sizes[f.values], len(f.points)
     if not isinstance(f.gram, FeatureGram):
-        return float(excess / (pull_sizes[f.norm] + np.sqrt(sizes**2 @ abs(f.gram.diagonal))))
-    views = [f.gram.matrix]
+        return float(excess / (abs(pull) + np.sqrt(sizes**2 @ abs(f.gram.diagonal))))
+    views, sizes = [f.gram.matrix], np.concatenate([sizes[:count], abs(g[count:])])
     is_balanced = f.function.has_intercept and abs(g[:count].sum()) <= 1e-6 * sizes[:count].sum()
     if is_balanced and count and isinstance(f.gram.matrix, np.ndarray):
         # The intercept absorbs a feature's offset, which would otherwise hide an error in that feature.
         centred = f.gram.matrix.copy()
         centred[:count] -= centred[:count].mean(axis=0)
         views.append(centred)
-    floor, worst = 1e-10 * (sizes @ abs(f.gram.matrix)), 0.0
+    floor, worst = 1e-10 * (pull_sizes[f.values] @ abs(f.gram.matrix)), 0.0
     for X in views:
         sums, scales = g @ X, sizes @ abs(X) + floor
         if f.norm_in_rows:
             sums *= max(1 - pull / (np.linalg.norm(sums) or 1.0), 0.0)
-            scales += pull_sizes[f.norm]
+            scales += abs(pull)
         worst = max(worst, _worst(abs(sums), scales))  # each weight's condition, in its own feature's units
     return worst

@@ -184,16 +184,23 @@ def _with_integers_fixed(program: ConeProgram, answer: ConeAnswer, cone: str, ac
     return replace(answer, x=exact.x, v=np.delete(exact.v, slice(zero, zero + len(whole))))
 
 
-def _impossible(answer: ConeAnswer, lifted: Lifted) -> Impossible:
+def _impossible(answer: ConeAnswer, lifted: Lifted) -> Stuck:
     """Check the solver's ray, since solvers also say this of problems that are merely badly scaled."""
-    program, sizes = lifted.program, lifted.program.sizes[0]
+    program, (sizes, column_sizes) = lifted.program, lifted.program.sizes
     if answer.status == "infeasible" and answer.v is not None:
-        v = program.cones.nearby(answer.v, dual=True)
-        leak = abs(v @ program.A) <= 1e-9 * (abs(v) + abs(v).mean()) @ sizes
-        return Impossible("infeasible", v[lifted.rows], bool(leak.all() and program.b @ v < 0))
-    if answer.status == "unbounded" and answer.x is not None:
-        x, slack = answer.x, -(program.A @ answer.x)
-        leak = abs(slack - program.cones.nearby(slack)) <= 1e-9 * sizes @ (abs(x) + abs(x).mean())
-        flat = x @ (program.P @ x) <= 1e-12 * abs(program.c @ x) * abs(x).max()
-        return Impossible("unbounded", lifted.split(x)[0], bool(leak.all() and flat and program.c @ x < 0))
-    return Impossible(answer.status, None, False)
+        ray = program.cones.nearby(answer.v, dual=True)
+        typical, evidence, costs = abs(ray) + abs(ray).mean(), ray[lifted.rows], program.b
+        leaks = abs(ray @ program.A) / np.maximum(column_sizes @ typical, 1e-300)
+    elif answer.status == "unbounded" and answer.x is not None:
+        ray, slack = answer.x, -(program.A @ answer.x)
+        typical, evidence, costs = abs(ray) + abs(ray).mean(), lifted.split(ray)[0], program.c
+        rows = abs(slack - program.cones.nearby(slack)) / np.maximum(
+            program.cones.largest_in_each(sizes @ typical), 1e-300
+        )
+        leaks = np.append(rows, abs(program.P @ ray) / np.maximum(abs(program.P) @ typical, 1e-300))
+    else:
+        return Impossible(answer.status, None, False)
+    leak, gain = leaks.max(initial=0.0), -(costs @ ray) / (abs(costs) @ typical)
+    if not gain > 100 * leak + 1e-14:
+        return Stuck(f"called the problem {answer.status}, on a proof that does not hold")
+    return Impossible(answer.status, evidence, bool(leak <= 1e-9))

@@ -53,7 +53,8 @@ def search(structure: Structure, settings: Settings) -> Found:
     if best is not None and best.judged.error < NEAR_MISS:
         return best
     claims = [refusal for refusal in refusals if isinstance(refusal, Impossible) and not _refuted(refusal, best)]
-    if claims:
+    # A claim with no proof stands only if no solver has offered a false one.
+    if any(claim.evidence is not None for claim in claims) or (claims and "does not hold" not in str(attempts)):
         raise explain(structure.canonical, max(claims, key=lambda claim: (claim.proven, claim.evidence is not None)))
     if len(refusals) == len(attempts) and all(isinstance(refusal, TooLargeError) for refusal in refusals):
         raise refusals[0]
