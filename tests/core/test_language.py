@@ -241,10 +241,7 @@ def half_square(f):
         (2e6, 1e4, half_square, lambda xi: cp.sum_largest(xi, 2), 0),
         (2e8, 1e4, lambda f: cp.norm1(f.weights), cp.norm2, 0),
         (2, 10, lambda f: f.norm, cp.sum, 1e9),
-        pytest.param(
-            *(2e-3, 1e8, lambda f: cp.pnorm(f.weights, 3), cp.sum, 1e4),
-            marks=pytest.mark.xfail(raises=svmopt.UnboundedError, reason="a solver's false claim is passed on"),
-        ),
+        (2e-3, 1e8, lambda f: cp.pnorm(f.weights, 3), cp.sum, 1e4),
     ],
 )
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
