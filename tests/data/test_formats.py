@@ -65,9 +65,9 @@ def test_a_workbook_mixes_stored_numbers_with_typed_decimal_commas(tmp_path):
     assert read_table(tmp_path / "t.xlsx").column("x").tolist() == [1.234, 2.5]
 
 
-def test_parquet_without_pyarrow_names_the_extra(tmp_path, monkeypatch):
+def test_parquet_without_pyarrow_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    with pytest.raises(InputError, match=r"svmopt\[parquet\]"):
+    with pytest.raises(InputError, match="pip install pyarrow"):
         read_table(written(tmp_path / "t.parquet", "PAR1"))
 
 
