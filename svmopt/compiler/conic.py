@@ -48,7 +48,8 @@ def lift(canonical: Canonical, features: list[Matrix] | None = None) -> Lifted:
     widths = [F.shape[1] for F in features]
     total = size + sum(widths)
     identity, first = sp.eye_array(total, format="csr"), size + np.cumsum([0, *widths])
-    links = sp.hstack([sp.vstack([identity[f.values, :size] for f in functions]), -sp.block_diag(features)], "csr")
+    values = sp.vstack([identity[f.values, :size] for f in functions])
+    links = sp.hstack([values, -sp.block_diag([sp.coo_array(F) for F in features])], "csr")
     bounded = [np.r_[f.norm, first[k] : first[k + 1]] for k, f in enumerate(functions) if f.norm_in_rows]
     balls = -identity[np.concatenate([np.arange(0), *bounded])]
     # A norm that is only squared in the objective passes its cost to the weights, and needs no cone.

@@ -89,7 +89,10 @@ def cone_solvers(cone: str, program: ConeProgram, choice: str) -> list[ConeSolve
             raise InputError(f"The solver {choice!r} cannot solve this {cone}. Use {' or '.join(able)}, or 'auto'.")
         if not SOLVERS[choice].installed:
             package = SOLVERS[choice].module
-            raise InputError(f"The solver {choice!r} is not installed. Run pip install {package}, or use 'auto'.")
+            raise InputError(
+                f"The solver {choice!r} is not installed. Use 'auto', or run pip install {package}, which needs a "
+                "compiler where there is no wheel for your Python."
+            )
         return [SOLVERS[choice]]
     order = _ORDER[cone][::-1] if max(program.cones.psd, default=0) > _LARGEST_INTERIOR_BLOCK else _ORDER[cone]
     solvers = [SOLVERS[name] for name in order if SOLVERS[name].installed]

@@ -64,6 +64,7 @@ def test_a_factor_of_a_single_precision_matrix_stays_close():
 
 def test_threads_change_no_digit_and_limits_are_restored(blobs):
     X, y = blobs(3000)
+    svmopt.make("c_svm").fit(*blobs(20))  # loads every BLAS that a fit uses
     before = [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
     many = svmopt.make("c_svm").fit(X, y)
     assert [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"] == before
