@@ -1,25 +1,12 @@
-"""The rules of the code's shape."""
+"""The rules of the code's shape, beside the layers that import-linter enforces."""
 
 import ast
+import re
 
 import pytest
 from support import ROOT
 
 import svmopt
-
-LAYERS = [
-    {"arrays", "errors", "jit", "limits", "progress", "storage", "structures", "threads"},
-    {"kernels", "diagnostics"},
-    {"solvers", "modeling"},
-    {"compiler"},
-    {"estimators"},
-    {"registry"},
-    {"data", "loading"},
-    {"experiments"},
-    {"explain"},
-    {"cli", "__main__", "__init__"},
-]
-LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 
 
 def trees(folder):
@@ -34,18 +21,10 @@ def imports(tree):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_imports_point_one_way():
-    wrong = []
-    for path, tree in trees("svmopt"):
-        own = path.parts[0].removesuffix(".py")
-        for name in imports(tree):
-            package, other, *_ = [*name.split("."), ""]
-            crosses = {own, other} == {"solvers", "modeling"}
-            if package == "svmopt_formulations" or (
-                package == "svmopt" and (LEVEL.get(other, 0) > LEVEL[own] or crosses)
-            ):
-                wrong.append((str(path), name))
-    assert wrong == []
+def test_the_core_does_not_import_the_catalogue():
+    used = {name.partition(".")[0] for _, tree in trees("svmopt") for name in imports(tree)}
+
+    assert "svmopt_formulations" not in used
 
 
 def test_formulations_use_only_the_public_api():
@@ -67,5 +46,6 @@ def test_the_core_knows_no_formulation_by_name():
 
 
 @pytest.mark.parametrize("name", svmopt.__all__)
-def test_every_public_name_loads(name):
+def test_every_public_name_loads_and_is_in_the_reference(name):
     assert getattr(svmopt, name) is not None
+    assert re.search(rf"`{name}[`(]", (ROOT / "docs" / "api.md").read_text(encoding="utf-8"))
