@@ -121,9 +121,9 @@ def read_points(source: PathLike | Table, layout: Layout, *, base: PathLike | No
     return read_matched(source, layout, base=base).select(layout.features)
 
 
-def read_values(source: PathLike, options: ReadOptions | None = None, *, base: PathLike | None = None) -> Array:
+def read_values(source: PathLike, *, base: PathLike | None = None) -> Array:
     """Read a file that holds one extra input: a vector if it has one column, else a matrix."""
-    table = read_table(source, options, base=base)
+    table = read_table(source, base=base)
     return extra_input(table, table.names)
 
 

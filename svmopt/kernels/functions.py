@@ -32,10 +32,6 @@ class Kernel:
         """What must be kept of these training points to evaluate the kernel against them."""
         return points
 
-    def reach(self, radius: Array, features: int) -> Array | None:
-        """The largest |phi(x) - phi(z)| when |x - z| is at most `radius`, if it is known."""
-        return None
-
     def matrix(self, points: Matrix, centres: Matrix) -> Array:
         require_room_for_matrix(points.shape[0], centres.shape[0])
         return self.pair(points, centres).matrix(np.arange(points.shape[0]), np.arange(centres.shape[0]))
@@ -75,9 +71,6 @@ class Linear(Kernel):
     def diagonal(self, points: Matrix, rows: Array | None = None) -> Array:
         return _squared_lengths(points)
 
-    def reach(self, radius: Array, features: int) -> Array | None:
-        return radius
-
     def gram(self, points: Matrix, rows: Array) -> Gram:
         return FeatureGram(self.pair(points, points), self.diagonal(points), points)
 
@@ -107,9 +100,6 @@ class Rbf(Kernel):
     def diagonal(self, points: Matrix, rows: Array | None = None) -> Array:
         return np.ones(points.shape[0])
 
-    def reach(self, radius: Array, features: int) -> Array | None:
-        return np.asarray(np.sqrt(-2 * np.expm1(-self.gamma * radius**2)))
-
 
 @storable("laplacian kernel")
 @dataclass(frozen=True)
@@ -121,9 +111,6 @@ class Laplacian(Kernel):
 
     def diagonal(self, points: Matrix, rows: Array | None = None) -> Array:
         return np.ones(points.shape[0])
-
-    def reach(self, radius: Array, features: int) -> Array | None:
-        return np.asarray(np.sqrt(-2 * np.expm1(-self.gamma * np.sqrt(features) * radius)))
 
 
 @storable("polynomial kernel")

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
@@ -153,11 +152,6 @@ class Definition:
     def table_task(self) -> Task:
         """The task for which a table of data is read: a structured output is then a row of target columns."""
         return "multilabel" if self.task == "structured" else self.task
-
-    @property
-    def path(self) -> Path | None:
-        file = Path(self.primal.__code__.co_filename)
-        return file if file.is_file() else None
 
     def values(self, given: Mapping[str, Any], symbolic: bool = False) -> dict[str, Any]:
         """The hyperparameters to call the function with, checked; with `symbolic`, as named symbols."""

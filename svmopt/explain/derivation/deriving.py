@@ -125,7 +125,7 @@ def _derivation(definition: Definition, reference: str, params: Mapping[str, Any
     generator = found.runs[0].stages[0].stages is not None
     scope = Scope(found.symbols, conditions, found.varied or unusual or counts != real, generator, found.open_ended)
     python = module_source(reference, definition.name, source, steps, scope)
-    return Derivation(definition, python, steps, _notes(definition, found, choices, steps))
+    return Derivation(definition, python, steps, _notes(found, choices, steps))
 
 
 def _assumption(name: str, value: Any) -> str:
@@ -162,7 +162,7 @@ def _divisors(definition: Definition, steps: list[Step]) -> list[str]:
     )
 
 
-def _notes(definition: Definition, found: StandIns, choices: dict[str, Any], steps: list[Step]) -> list[str]:
+def _notes(found: StandIns, choices: dict[str, Any], steps: list[Step]) -> list[str]:
     notes = []
     if choices:
         notes.append(f"This is the form for {', '.join(f'`{name}={value!r}`' for name, value in choices.items())}.")

@@ -104,7 +104,6 @@ class Latex(Notation):
         if bottom or scale**2 != 1:
             top = [Mul(scale, arrays)]
         pairs = " ".join(self.tight(factor, index) for factor in top for index in "ij")
-        self.seen["kernel"] = None
         return rf"\sum_{{i,j}} {pairs} \, {self.kernel(rows.space, *(self.point(rows.points, i) for i in 'ij'))}"
 
 

@@ -36,10 +36,9 @@ TEXT = {
     "root": "sqrt({})",
     "infinity": "inf",
     "series": "sum_i {}",
-    "feature map": "phi",
     "space": "{}  {}",
 }
-_NAMES = {"maximum": "max", "minimum": "min", "entropy": "rel_entr", "reshape": "reshape"}
+_NAMES = {"maximum": "max", "minimum": "min", "entropy": "rel_entr"}
 ENTRYWISE = ("square", "abs", "pos", "maximum", "minimum", "huber", "logistic", "exp", "log", "clip", "entropy")
 
 
