@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from svmopt import registry
-from svmopt.cli.inputs import UNLABELED, check_inputs, split_per_row, whole_inputs
+from svmopt.cli.inputs import check_inputs, split_per_row, whole_inputs
 from svmopt.cli.interrupts import stopping_promptly
 from svmopt.cli.progress import showing_progress
 from svmopt.cli.terminal import note, out
 from svmopt.data import SCALES, Dataset, Preprocessor, ReadOptions, locate, read_dataset, read_like, read_table
+from svmopt.data.dataset import UNLABELED
 from svmopt.data.model import METRICS, Model
 from svmopt.data.wording import count, listing
 from svmopt.errors import InputError, unknown_name

@@ -11,11 +11,11 @@ from svmopt.cli.arguments import parse_argument
 from svmopt.data import Dataset, Table, read_points, read_values
 from svmopt.data.cells import to_number
 from svmopt.data.columns import pick
+from svmopt.data.dataset import UNLABELED
 from svmopt.errors import InputError, unknown_name
 from svmopt.experiments.document import read_document
 from svmopt.modeling.definitions import Definition
 
-UNLABELED = "X_unlabeled"
 _FORMS = {"per_row": "COLUMN", "points": "FILE", "other": "FILE.yaml"}
 
 

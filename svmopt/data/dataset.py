@@ -23,6 +23,7 @@ from svmopt.limits import require_memory
 from svmopt.storage import PathLike
 
 UNSUPERVISED = ("outlier", "clusterer")
+UNLABELED = "X_unlabeled"  # the extra input that takes the rows whose target is blank
 _CHOOSE_TARGET = "If this is not the column to predict, name that with --target."
 
 

@@ -16,6 +16,7 @@ from svmopt import data as reader
 from svmopt.arrays import Array
 from svmopt.data import Dataset, ReadOptions, Table
 from svmopt.data.columns import pick
+from svmopt.data.dataset import UNLABELED
 from svmopt.data.sources import from_arrays
 from svmopt.errors import InputError, SvmoptError, TooLargeError, unknown_name
 from svmopt.experiments.config import DatasetConfig, Input
@@ -24,7 +25,6 @@ from svmopt.experiments.identity import digest
 from svmopt.experiments.references import References, require_arguments
 
 GROUPS, TIME = "(groups)", "(time)"  # columns that steer the folds, kept among the extra inputs
-UNLABELED = "X_unlabeled"
 _MAX_VARIANTS = 200
 
 

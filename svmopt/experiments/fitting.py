@@ -17,8 +17,9 @@ from sklearn.semi_supervised import LabelPropagation, LabelSpreading, SelfTraini
 from svmopt.arrays import Array, Matrix
 from svmopt.compiler.starts import warm_starts
 from svmopt.data import Preprocessor, Table
+from svmopt.data.dataset import UNLABELED, UNSUPERVISED
 from svmopt.errors import InfeasibleError, SvmoptError
-from svmopt.experiments.datasets import UNLABELED, Study
+from svmopt.experiments.datasets import Study
 from svmopt.experiments.grids import Point, fitting_order
 from svmopt.experiments.models import Candidate, Learner
 from svmopt.experiments.scoring import COSTS, RESPONSES, Answers
@@ -124,7 +125,7 @@ def _fit(estimator: Any, prepared: Prepared, study: Study, learner: Learner) -> 
         labels, codes = np.unique(y, return_inverse=True)
         X, y, points = _stack([X, points[UNLABELED]]), np.r_[codes, np.full(points[UNLABELED].shape[0], -1)], {}
     start = time.perf_counter()
-    estimator.fit(X, None if learner.task in ("outlier", "clusterer") else y, **prepared.data, **points)
+    estimator.fit(X, None if learner.task in UNSUPERVISED else y, **prepared.data, **points)
     seconds = time.perf_counter() - start
 
     respond: dict[str, Any] = {

@@ -8,6 +8,7 @@ from sklearn.model_selection import ParameterGrid
 
 from svmopt.errors import InputError, TooLargeError, unknown_name
 from svmopt.experiments.identity import canonical
+from svmopt.modeling.definitions import KERNEL_OPTIONS
 
 MAX_POINTS = 10_000
 SELECTOR_PREFIX = "select__"
@@ -16,7 +17,6 @@ RANGES: dict[str, Callable[[Any], Any]] = {
     "log10": lambda power: 10.0**power,
     "linear": lambda value: value,
 }
-_KERNEL_OPTIONS = ("kernel", "gamma", "degree", "coef0", "rank")
 
 Point = dict[str, Any]
 Axes = dict[str, list[Any]]
@@ -80,7 +80,7 @@ def fitting_order(point: Point) -> tuple[Any, ...]:
     stages: list[list[Any]] = [[], [], [], []]
     for name, value in sorted(point.items()):
         is_cost = name.rpartition("__")[2].startswith("C")
-        stage = 0 if name.startswith(SELECTOR_PREFIX) else 1 if name in _KERNEL_OPTIONS else 3 if is_cost else 2
+        stage = 0 if name.startswith(SELECTOR_PREFIX) else 1 if name in KERNEL_OPTIONS else 3 if is_cost else 2
         stages[stage].append((name, "", value) if is_number(value) else (name, canonical(value), 0))
     return tuple(map(tuple, stages))
 

@@ -10,6 +10,8 @@ from typing import Any
 import joblib
 import numpy as np
 
+from svmopt.modeling.definitions import names_used
+
 
 def canonical(value: Any) -> str:
     """Text that is the same in any process for equal values, and differs when a value or its code does."""
@@ -71,10 +73,6 @@ def _definition(code: Any) -> Any:
             for name, member in vars(code).items()
         }
         return [code.__bases__, {name: m for name, m in members.items() if inspect.isfunction(m) or name[0] != "_"}]
-    used = {name: code.__globals__[name] for name in _names(code.__code__) if name in code.__globals__}
+    used = {name: code.__globals__[name] for name in names_used(code.__code__) if name in code.__globals__}
     enclosed = [cell.cell_contents for cell in code.__closure__ or ()]
     return [code.__code__, code.__defaults__, code.__kwdefaults__, used, enclosed]
-
-
-def _names(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))

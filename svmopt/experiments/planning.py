@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from svmopt.data import Preprocessor, locate
+from svmopt.data.dataset import UNLABELED
 from svmopt.data.wording import as_keys
 from svmopt.errors import InputError, TooLargeError, unknown_name
 from svmopt.experiments import scoring
 from svmopt.experiments.config import Config, DatasetConfig, parse_config
-from svmopt.experiments.datasets import UNLABELED, Study, load_study, variants
+from svmopt.experiments.datasets import Study, load_study, variants
 from svmopt.experiments.document import Document, read_document
 from svmopt.experiments.fitting import answers
 from svmopt.experiments.identity import digest

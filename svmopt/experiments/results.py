@@ -13,7 +13,7 @@ import pandas as pd
 from svmopt.experiments.planning import Job, Plan
 from svmopt.experiments.runner import Runner, is_failure
 from svmopt.experiments.scoring import COSTS
-from svmopt.experiments.store import FORMAT_VERSION
+from svmopt.experiments.store import FORMAT, FORMAT_VERSION
 from svmopt.experiments.summary import EDGE_FLAG, FLAG_SEPARATOR
 
 _PACKAGES = "svmopt cvxpy clarabel scs ecos piqp highspy pyscipopt numba numpy scipy pandas scikit-learn"
@@ -36,7 +36,7 @@ class Results:
             except PackageNotFoundError:
                 continue
         return {
-            "format": "svmopt-results",
+            "format": FORMAT,
             "version": FORMAT_VERSION,
             "finished": f"{datetime.now().astimezone():%Y-%m-%d %H:%M %z}",
             "platform": platform.platform(),

@@ -8,6 +8,7 @@ from typing import Any
 from svmopt.errors import InputError
 from svmopt.storage import replacing
 
+FORMAT = "svmopt-results"
 FORMAT_VERSION = 1
 OUTPUTS = ("results.csv", "search.csv", "table.tex", "report.html", "run.json", "critical_difference.pdf")
 
@@ -39,7 +40,7 @@ class Store:
         try:
             if self.folder:
                 (self.folder / "store").mkdir(parents=True, exist_ok=True)
-            self.put("format", {"format": "svmopt-results", "version": FORMAT_VERSION, "experiment": experiment_key})
+            self.put("format", {"format": FORMAT, "version": FORMAT_VERSION, "experiment": experiment_key})
         except OSError as error:
             raise InputError(
                 f"Cannot write results to {self.folder}: {error.strerror}. Name another folder."

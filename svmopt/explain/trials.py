@@ -4,19 +4,18 @@ import contextlib
 import inspect
 import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from svmopt.arrays import Array
+from svmopt.arrays import Array, Expression
 from svmopt.compiler import Settings
 from svmopt.compiler.driver import solve
 from svmopt.errors import FormulationError, InputError
 from svmopt.modeling.definitions import Definition
 from svmopt.modeling.examples import example
-from svmopt.modeling.points import Points
 from svmopt.modeling.programs import Program, Solution
 from svmopt.modeling.tracing import Call, bind
 
@@ -37,12 +36,8 @@ class Trial:
 
     def arguments(self, definition: Definition) -> dict[str, Any]:
         """What the formulation's function is called with, by name."""
-        call = self.call(definition)
-        leading = [] if call.space is None else [call.space, Points.of(call.space.table, call.space.rows)]
-        leading += [] if call.y is None else [call.y]
-        return (
-            dict(zip(inspect.signature(definition.primal).parameters, leading, strict=False)) | call.data | call.values
-        )
+        call, names = self.call(definition), inspect.signature(definition.primal).parameters
+        return dict(zip(names, call.leading(), strict=False)) | call.data | call.values
 
 
 def real_hyperparameters(definition: Definition, params: Mapping[str, Any]) -> list[str]:
@@ -116,6 +111,12 @@ def unwarned() -> Iterator[None]:
     """Warnings about a trial's data would only puzzle someone who gave none."""
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         yield
+
+
+def edited(program: Program, objective: Expression = None, constraints: dict[str, Any] | None = None) -> Program:
+    """The program with another objective or other constraints, and the same sense."""
+    goal = {"minimize" if program.sense > 0 else "maximize": program.objective if objective is None else objective}
+    return replace(program, **goal, subject_to=program.constraints if constraints is None else constraints)
 
 
 def solved(program: Program) -> Solution:

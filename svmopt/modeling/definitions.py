@@ -58,7 +58,7 @@ class Hyperparameter:
         whole = self.annotation is Any and isinstance(self.default, int)
         if not isinstance(value, Real) or isinstance(value, bool) or counts or chosen or whole:
             return value
-        return Symbol(name=self.name, value=float(value), nonneg=float(value) >= 0, nonpos=float(value) < 0)
+        return Symbol.of(self.name, float(value))
 
 
 @dataclass(frozen=True)
@@ -125,9 +125,9 @@ class Definition:
         if task == "classifier":
             self.options |= {name: CLASS_OPTIONS[name] for name in ("multiclass", "probability")}
         if task == "multiclass":
-            self.options["probability"] = False
+            self.options["probability"] = CLASS_OPTIONS["probability"]
         if task in ("classifier", "multiclass") and "sample_weight" in self.data:
-            self.options["class_weight"] = None
+            self.options["class_weight"] = CLASS_OPTIONS["class_weight"]
         for name in (defaults or {}).keys() - self.options.keys():
             raise unknown_name(f"option of {self.name}", name, self.options)
         self.options |= defaults or {}
@@ -176,7 +176,7 @@ def _content(value: Any, seen: set[int]) -> Iterator[str]:
         if id(value) not in seen and not (installed and seen):
             seen.add(id(value))
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
-            used = [value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__]
+            used = [value.__globals__[name] for name in names_used(value.__code__) if name in value.__globals__]
             yield from _content([value.__code__, value.__defaults__, value.__kwdefaults__, cells, used], seen)
     elif isinstance(value, types.CodeType):
         yield from _content([value.co_code, value.co_names, value.co_varnames, value.co_consts], seen)
@@ -193,8 +193,9 @@ def _content(value: Any, seen: set[int]) -> Iterator[str]:
         yield repr(value).split(" at 0x")[0]
 
 
-def _names(code: types.CodeType) -> list[str]:
-    inner = [name for const in code.co_consts if isinstance(const, types.CodeType) for name in _names(const)]
+def names_used(code: types.CodeType) -> list[str]:
+    """The globals and attributes that the code names, with those of the functions inside it."""
+    inner = [name for const in code.co_consts if isinstance(const, types.CodeType) for name in names_used(const)]
     return [*code.co_names, *inner]
 
 

@@ -10,6 +10,11 @@ from svmopt.errors import InputError
 class Symbol(cp.Parameter):  # type: ignore[misc]
     """A hyperparameter that stays a name in the expressions, and has a stand-in value."""
 
+    @classmethod
+    def of(cls, name: str, value: float) -> "Symbol":
+        """It takes its value's sign, which the rules of convexity need."""
+        return cls(name=name, value=value, nonneg=value >= 0, nonpos=value < 0)
+
     def __format__(self, specification: str) -> str:
         return format(number(self), specification)
 

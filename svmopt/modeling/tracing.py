@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -33,15 +33,19 @@ class Call:
         assert self.space is not None
         kinds = self.definition.data
         data = {k: v[rows] if v is not None and kinds[k].kind == "per_row" else v for k, v in self.data.items()}
-        return Call(self.definition, _on_rows(self.space, self.space.rows[rows]), y, data, self.values)
+        return Call(self.definition, replace(self.space, rows=self.space.rows[rows]), y, data, self.values)
+
+    def leading(self) -> list[Any]:
+        """space, X and y, as far as the formulation takes them."""
+        space_and_X = [] if self.space is None else [self.space, Points.of(self.space.table, self.space.rows)]
+        return space_and_X if self.y is None else [*space_and_X, self.y]
 
     def stages(self, dual: bool = False) -> Stages:
         """The primal's programs, or the written dual's, each checked. Returns an Outcome."""
         function = self.definition.written_dual if dual else self.definition.primal
         assert function is not None
-        leading = [] if self.space is None else [self.space, Points.of(self.space.table, self.space.rows)]
         with explaining(function):
-            result = function(*leading, *([] if self.y is None else [self.y]), **self.data, **self.values)
+            result = function(*self.leading(), **self.data, **self.values)
         if isinstance(result, Program):
             check_program(result)
             yield result
@@ -123,10 +127,6 @@ def _space(definition: Definition, X: Matrix, options: Mapping[str, Any]) -> Spa
         raise InputError(f"A precomputed kernel must be square, but X has shape {X.shape}. Pass k(X, X) to fit.")
     space = Space(PointTable(X), kernel, np.arange(X.shape[0]))
     return space if options["rank"] is None else space.low_rank(options["rank"])
-
-
-def _on_rows(space: Space, rows: Array) -> Space:
-    return Space(space.table, space.kernel, rows, space.view, space.own_features, space.basis, space.rank)
 
 
 def _checked(function: Callable[..., Any], generator: Stages, dual: bool) -> Stages:

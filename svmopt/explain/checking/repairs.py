@@ -1,7 +1,7 @@
 """Say what differs in a wrong dual, by finding one small change that makes it right on every trial."""
 
 from collections.abc import Callable, Generator, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice, permutations, product
 from typing import Any
@@ -18,7 +18,7 @@ from svmopt.explain.derivation.deriving import derive
 from svmopt.explain.derivation.module import Step
 from svmopt.explain.derivation.notation import Notation
 from svmopt.explain.derivation.trace import in_order
-from svmopt.explain.trials import agree, real_hyperparameters
+from svmopt.explain.trials import agree, edited, real_hyperparameters
 from svmopt.modeling.mistakes import check_program
 from svmopt.modeling.programs import Program
 from svmopt.registry import Formulation
@@ -104,11 +104,6 @@ def _is_right(edit: Edit, case: Case) -> bool:
     return isinstance(value, float) and agree(value, case.optimum)
 
 
-def _with(program: Program, objective: Expression = None, constraints: dict[str, Any] | None = None) -> Program:
-    goal = {"minimize" if program.sense > 0 else "maximize": program.objective if objective is None else objective}
-    return replace(program, **goal, subject_to=program.constraints if constraints is None else constraints)
-
-
 def _terms(program: Program) -> list[Expression]:
     return list(program.objective.args) if isinstance(program.objective, AddExpression) else [program.objective]
 
@@ -118,17 +113,17 @@ def _slips(first: Case) -> Iterator[tuple[str, Edit]]:
 
     def turned(name: str, case: Case) -> Program:
         constraints = case.written.constraints
-        return _with(case.written, constraints=constraints | {name: Inequality(*reversed(constraints[name].args))})
+        return edited(case.written, constraints=constraints | {name: Inequality(*reversed(constraints[name].args))})
 
     def scaled_limit(name: str, factor: str, case: Case) -> Program:
         old = case.written.constraints[name]
         sides = (side if side.variables() else case.factors[factor] * side for side in old.args)
-        return _with(case.written, constraints=case.written.constraints | {name: type(old)(*sides)})
+        return edited(case.written, constraints=case.written.constraints | {name: type(old)(*sides)})
 
     def scaled_term(place: int, factor: str, case: Case) -> Program:
         terms = _terms(case.written)
         terms[place] = case.factors[factor] * terms[place]
-        return _with(case.written, sum(terms))
+        return edited(case.written, sum(terms))
 
     plain = {name: c for name, c in first.written.constraints.items() if isinstance(c, Inequality | Equality)}
     for name in (name for name, constraint in plain.items() if isinstance(constraint, Inequality)):
@@ -191,7 +186,7 @@ def _borrowed(pairing: Pairing, dropped: str | None, added: list[str], objective
     constraints = {name: constraint for name, constraint in case.written.constraints.items() if name != dropped}
     constraints |= {f"same {own}": mine[own] == sign * theirs[other] for own, other, sign in pairing}
     constraints |= {f"derived {name}": case.derived.constraints[name] for name in added}
-    return _with(case.derived if objective else case.written, constraints=constraints)
+    return edited(case.derived if objective else case.written, constraints=constraints)
 
 
 def _against_derived(first: Case, step: Step, mends: Callable[[Edit], bool]) -> str:

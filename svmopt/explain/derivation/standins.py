@@ -12,7 +12,7 @@ import numpy as np
 from svmopt.errors import SvmoptError
 from svmopt.explain.derivation.sources import Frames, may_branch, watching_locals
 from svmopt.explain.derivation.trace import Trace
-from svmopt.explain.trials import Trial, accepted_trial, real_hyperparameters, solved
+from svmopt.explain.trials import Trial, accepted_trial, edited, real_hyperparameters, solved
 from svmopt.modeling.definitions import Definition
 from svmopt.modeling.programs import Program
 from svmopt.modeling.symbols import Symbol
@@ -129,5 +129,5 @@ def _in_numbers(trace: Trace) -> Program:
     numbers = {
         id(node): cp.Constant(node.value) for node in known if any(isinstance(p, Symbol) for p in node.parameters())
     }
-    goal = {"minimize" if program.sense > 0 else "maximize": program.objective.tree_copy(numbers)}
-    return replace(program, **goal, subject_to={name: c.tree_copy(numbers) for name, c in program.constraints.items()})
+    constraints = {name: constraint.tree_copy(numbers) for name, constraint in program.constraints.items()}
+    return edited(program, program.objective.tree_copy(numbers), constraints)

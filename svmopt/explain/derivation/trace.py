@@ -30,7 +30,7 @@ class Trace:
         self.function = function
         self.arguments = {name: arguments[name] for name in inspect.signature(function).parameters}
         named = {name: self.arguments[name] for name in symbols if isinstance(self.arguments[name], int | float)}
-        named = {k: Symbol(name=k, value=v, nonneg=v >= 0, nonpos=v < 0) for k, v in named.items()}
+        named = {name: Symbol.of(name, value) for name, value in named.items()}
         result = function(**(self.arguments | named))
         self.stages: Stages | None = result if isinstance(result, Generator) else None
         self._reach(result if self.stages is None else next(self.stages, None))

@@ -142,10 +142,10 @@ def path(
     if param not in params:
         raise unknown_name(f"parameter of {estimator.formulation.name}", param, params)
     fitter = _Fitter.of(estimator, param, X, y, data)
-    if grid is not None and not isinstance(grid, int):
-        return _on_grid(fitter, np.unique(grid), "a grid was asked for", skip=False)
-    origin, low, high = _range(estimator, param, span)
     reason = "a grid was asked for"
+    if grid is not None and not isinstance(grid, int):
+        return _on_grid(fitter, np.unique(grid), reason, skip=False)
+    origin, low, high = _range(estimator, param, span)
     if grid is None:
         try:
             return _exact(fitter, origin, low, high)
