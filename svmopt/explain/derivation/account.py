@@ -7,6 +7,7 @@ from sympy import Add, S
 
 from svmopt.explain.derivation import algebra
 from svmopt.explain.derivation.algebra import Leaf, Term, is_negated, is_op, shape_of, tidy, total
+from svmopt.explain.derivation.arranging import ordered_terms
 from svmopt.explain.derivation.duality import Duality
 from svmopt.explain.derivation.notation import Notation
 from svmopt.explain.derivation.problems import Plane, Problem, Relation, expansion_of
@@ -184,7 +185,7 @@ class Account:
             else ("+", self.notation.series(features, c, against))
             for features, c in blocks.items()
         ]
-        for term in algebra.ordered_terms(rest) if rest != 0 else ():
+        for term in ordered_terms(rest) if rest != 0 else ():
             terms.append(("-", self._write(-term)) if is_negated(term) else ("+", self._write(term)))
         return " ".join(f"{sign} {text}" for sign, text in sorted(terms, key=lambda t: t[0])).removeprefix("+ ") or "0"
 

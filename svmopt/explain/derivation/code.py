@@ -4,6 +4,7 @@ from sympy import Add, Mul, S
 
 from svmopt.explain.derivation import algebra
 from svmopt.explain.derivation.algebra import NONE, Leaf, Op, Shape, Term, is_negated, is_op, shape_of, unknowns
+from svmopt.explain.derivation.arranging import ordered_factors, ordered_terms
 from svmopt.explain.derivation.duality import Duality
 from svmopt.explain.derivation.notation import summands
 from svmopt.explain.derivation.problems import Names, Plane, Relation, expansion_of
@@ -100,7 +101,7 @@ class ProgramCode:
         if isinstance(term, Op):
             return self._operation(term)
         if term.is_Add:
-            first, *others = algebra.ordered_terms(term)
+            first, *others = ordered_terms(term)
             signed = (f" - {self._product(t)}" if is_negated(t) else f" + {self._product(t)}" for t in others)
             return self.write(first) + "".join(signed)
         return "-" * is_negated(term) + self._product(term)
@@ -116,7 +117,7 @@ class ProgramCode:
 
     def _product(self, term: Term) -> str:
         """Without its sign."""
-        top, bottom = algebra.ordered_factors(term)
+        top, bottom = ordered_factors(term)
         if len(top) == 1 and not bottom and isinstance(top[0], Op):
             return self.write(top[0])
         texts = [self._factor(factor) for factor in top if not shape_of(factor)]

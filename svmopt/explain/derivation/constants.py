@@ -8,7 +8,7 @@ fetched by its position in the tree, from a fresh trace.
 import ast
 import operator
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -21,10 +21,10 @@ from sympy import Integer, Rational
 
 from svmopt.explain.derivation import algebra
 from svmopt.explain.derivation.algebra import Leaf, Role, Shape, Term, exact, full
+from svmopt.explain.derivation.likeness import alike, as_array
 from svmopt.explain.derivation.problems import Names
 from svmopt.explain.derivation.sources import MISSING, Frames, Source
 from svmopt.explain.derivation.trace import Trace, uniform
-from svmopt.kernels import dense
 from svmopt.modeling.points import Points
 from svmopt.modeling.spaces import Space
 
@@ -104,7 +104,7 @@ class Constants:
         """An array that the author holds in a variable is no literal, though it is uniform on these data."""
         return self.source is not None and (
             self._local("array", values) is not None
-            or any(c.text.isidentifier() and _agree("array", values, c.values) for c in self._candidates)
+            or any(c.text.isidentifier() and alike("array", values, c.values) for c in self._candidates)
         )
 
     def _shape_of(self, values: list[Any], code: str) -> Shape:
@@ -113,7 +113,7 @@ class Constants:
 
     def _find(self, kind: str, values: list[Any], fetch: str) -> Term:
         for other_kind, others, term in self.known:
-            if other_kind == kind and _agree(kind, values, others):
+            if other_kind == kind and alike(kind, values, others):
                 return term
         term = self._match(kind, values)
         if term is None and fetch:
@@ -126,10 +126,10 @@ class Constants:
         if self.source is None:
             return None
         scalar = kind == "array" and not np.ndim(values[0])
-        if scalar and any(_agree("size", values, size.values) for size in self._sizes):
+        if scalar and any(alike("size", values, size.values) for size in self._sizes):
             return self._find("size", [round(value) for value in values], "")
         for candidate in self._sizes if kind == "size" else self._candidates:
-            if _agree(kind, values, candidate.values) and (statements := self._reproduced(kind, candidate)) is not None:
+            if alike(kind, values, candidate.values) and (statements := self._reproduced(kind, candidate)) is not None:
                 arithmetic = self._arithmetic(candidate) if kind == "array" else None
                 return self._leaf(kind, candidate, statements) if arithmetic is None else arithmetic
         return self._offset(values) if kind == "size" else self._multiple(values) if kind == "array" else None
@@ -137,7 +137,7 @@ class Constants:
     def _offset(self, values: list[int]) -> Term:
         """A size that is a fixed step from a known one."""
         for candidate in self._sizes:
-            others = [_as_array(value) for value in candidate.values]
+            others = [as_array(value) for value in candidate.values]
             steps = {None if other is None else int(value - other) for value, other in zip(values, others, strict=True)}
             if len(steps) == 1 and (step := steps.pop()) and self._reproduced("size", candidate) is not None:
                 return self._find("size", candidate.values, "") + step
@@ -146,15 +146,13 @@ class Constants:
     def _multiple(self, values: list[Any]) -> Term:
         """A fixed multiple of a known array, or of a known scalar's inverse."""
         for candidate in [*self._sizes, *self._candidates]:
-            others = [_as_array(value) for value in candidate.values]
+            others = [as_array(value) for value in candidate.values]
             if any(b is None or np.shape(a) != b.shape or not b.any() for a, b in zip(values, others, strict=True)):
                 continue
             for power in (1,) if others[0].ndim else (1, -1):
                 base = others[0] ** power
-                ratio = Rational(np.sum(_as_array(values[0]) * base) / np.sum(base**2)).limit_denominator(1000)
-                related = (ratio, power) != (1, 1) and _agree(
-                    "array", values, [float(ratio) * b**power for b in others]
-                )
+                ratio = Rational(np.sum(as_array(values[0]) * base) / np.sum(base**2)).limit_denominator(1000)
+                related = (ratio, power) != (1, 1) and alike("array", values, [float(ratio) * b**power for b in others])
                 if related and self._reproduced("array", candidate) is not None:
                     return ratio * self._numbers(others, "") ** power
         return None
@@ -164,8 +162,8 @@ class Constants:
         tree = ast.parse(candidate.text, mode="eval").body
 
         def part(node: ast.expr) -> Term:
-            values = [_as_array(value) for value in self._evaluate(ast.unparse(node))]
-            if any(value is None for value in values) or _agree("array", values, candidate.values):
+            values = [as_array(value) for value in self._evaluate(ast.unparse(node))]
+            if any(value is None for value in values) or alike("array", values, candidate.values):
                 return None
             return self._numbers(values, "")
 
@@ -210,7 +208,7 @@ class Constants:
         for place, (function, variables) in enumerate(self.frames[0] if self.frames and kind != "space" else ()):
             for name in variables:
                 found = [frames[place][1].get(name) if place < len(frames) else None for frames in self.frames]
-                if _agree(kind, values, found):
+                if alike(kind, values, found):
                     return function.co_name, name
         return None
 
@@ -233,7 +231,7 @@ class Constants:
         roles: dict[str, Role] = {"points": "points", "space": "space"}
         if kind != "array":
             return Leaf.of(name, roles.get(kind, "constant"), sign=2 * (kind == "size"), **more)
-        values = [_as_array(value, keep_sparse=True) for value in values]
+        values = [as_array(value, keep_sparse=True) for value in values]
         code = more.get("assignment") or more.get("code", name)
         return Leaf.of(name, "constant", self._shape_of(values, code), _sign(values), **more)
 
@@ -244,7 +242,7 @@ class Constants:
         if not statements:
             return statements
         alone = [self.source.evaluate(candidate.text, self.source.run(statements, t.arguments)) for t in self.traces]
-        return statements if _agree(kind, candidate.values, alone) else None
+        return statements if alike(kind, candidate.values, alone) else None
 
     @cached_property
     def _namespaces(self) -> list[dict[str, Any]]:
@@ -299,19 +297,7 @@ def is_fetched(term: Term) -> bool:
 
 def _wishes(kind: str, values: list[Any]) -> tuple[str, ...]:
     wishes = {"size": ("m",), "rows": ("I", "J"), "points": ("A", "B", "Z"), "space": ("S", "T")}
-    return wishes.get(kind) or _WISHES[min(np.ndim(_as_array(values[0])), 2)]
-
-
-def _as_array(value: Any, keep_sparse: bool = False) -> Any:
-    """Numbers as an array of floats, or None for anything else."""
-    if isinstance(value, cp.Expression):
-        value = None if value.variables() else value.value
-    if sp.issparse(value):
-        return value if keep_sparse else dense(value)
-    if isinstance(value, list | tuple | range) and all(isinstance(entry, Real) for entry in value):
-        value = np.array(value)
-    numeric = isinstance(value, Real) or (isinstance(value, np.ndarray) and value.dtype.kind in "biuf")
-    return np.asarray(value, dtype=float) if numeric else None
+    return wishes.get(kind) or _WISHES[min(np.ndim(as_array(values[0])), 2)]
 
 
 def _as_floats(text: str, values: list[Any]) -> str:
@@ -329,32 +315,3 @@ def _as_floats(text: str, values: list[Any]) -> str:
 def _sign(values: list[Any]) -> int:
     least = min((value.min() if sp.issparse(value) else np.min(value, initial=np.inf)) for value in values)
     return int(least >= 0) + int(least > 0)
-
-
-def _close(a: Any, b: Any) -> bool:
-    a, b = _as_array(a), _as_array(b)
-    return a is not None and b is not None and a.shape == b.shape and np.allclose(a, b, rtol=1e-11, atol=1e-14)
-
-
-def _same_rows(a: Any, b: Any) -> bool:
-    return (
-        _close(a, b)
-        and not isinstance(b, tuple | cp.Expression)
-        and np.asarray(a).dtype.kind == np.asarray(b).dtype.kind
-    )
-
-
-def _same_points(a: Any, b: Any) -> bool:
-    return isinstance(b, Points) and (a is b or _close(a.array, b.array))
-
-
-def _same_space(a: Any, b: Any) -> bool:
-    if a is b or not isinstance(b, Space):
-        return a is b
-    rows = Points.of(a.table, a.rows[:20])
-    return a.is_linear == b.is_linear and _close(a.gram(rows), b.gram(rows))
-
-
-def _agree(kind: str, values: list[Any], others: list[Any]) -> bool:
-    tests: dict[str, Callable[[Any, Any], bool]] = {"rows": _same_rows, "points": _same_points, "space": _same_space}
-    return all(map(tests.get(kind, _close), values, others))

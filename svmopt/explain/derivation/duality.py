@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from sympy import Add, S
 
 from svmopt.explain.derivation import algebra
+from svmopt.explain.derivation.adjoints import coefficients
 from svmopt.explain.derivation.algebra import (
     Leaf,
     Op,
     Term,
-    coefficients,
     full,
     op,
     sign_of,
@@ -18,6 +18,7 @@ from svmopt.explain.derivation.algebra import (
     tidy,
     unknowns,
 )
+from svmopt.explain.derivation.arranging import collected
 from svmopt.explain.derivation.conjugates import Minimum, minimum
 from svmopt.explain.derivation.problems import Names, Problem, Relation
 from svmopt.explain.derivation.slacks import DEFINITION, with_slacks
@@ -77,7 +78,7 @@ def dualise(primal: Problem, names: Names) -> Duality:
         restated,
         multipliers,
         {x: least.conditions for x, least in minima.items()},
-        Problem(-primal.sense, algebra.collected(tidy(primal.sense * dual.objective)), dual.finished(), primal.planes),
+        Problem(-primal.sense, collected(tidy(primal.sense * dual.objective)), dual.finished(), primal.planes),
         dual.eliminated,
         {w: algebra.operations(tidy(g), "span")[0] for w, g in dual.directions.items()},
         {w: best if best is None else tidy(best) for w, best in dual.minimisers.items()},
@@ -188,7 +189,7 @@ class _Dual:
             surplus = tidy(relation.surplus)
             is_sign = isinstance(surplus, Leaf) and relation.name == f"sign of {surplus.name}"
             if is_sign or not (surplus == 0 or (relation.sign != "==" and sign_of(surplus))):
-                kept.append(relation.arranged().changed(algebra.collected))
+                kept.append(relation.arranged().changed(collected))
         return kept
 
 

@@ -4,9 +4,10 @@ import re
 
 from sympy import Mul
 
-from svmopt.experiments.latex import escape
+from svmopt.experiments.escaping import escape
 from svmopt.explain.derivation import algebra
 from svmopt.explain.derivation.algebra import Leaf, Term, shape_of
+from svmopt.explain.derivation.arranging import ordered_factors
 from svmopt.explain.derivation.notation import Notation, is_indexable, summands
 
 _GREEK = (
@@ -100,7 +101,7 @@ class Latex(Notation):
         if not (is_indexable(left) and left == right and rows == columns):
             return super().quadratic(rows, left, columns, right)
         scale, arrays = algebra.split_scalars(left)
-        top, bottom = algebra.ordered_factors(arrays)
+        top, bottom = ordered_factors(arrays)
         if bottom or scale**2 != 1:
             top = [Mul(scale, arrays)]
         pairs = " ".join(self.tight(factor, index) for factor in top for index in "ij")

@@ -7,6 +7,7 @@ from sympy import Mul, S
 
 from svmopt.explain.derivation import algebra
 from svmopt.explain.derivation.algebra import NONE, Leaf, Op, Shape, Term, is_negated, is_op, shape_of, unknowns
+from svmopt.explain.derivation.arranging import ordered_factors, ordered_terms
 from svmopt.explain.derivation.problems import Problem, Relation, expansion_of
 
 # How each piece is written. A style for LaTeX replaces this table.
@@ -95,7 +96,7 @@ class Notation:
         frame = frame or shape_of(term)
         if not term.is_Add:
             return "-" * is_negated(term) + self._product(term, index, frame)
-        first, *others = algebra.ordered_terms(term)
+        first, *others = ordered_terms(term)
         signed = (f" {'-' if is_negated(t) else '+'} {self._product(t, index, frame)}" for t in others)
         return self.write(first, index, frame) + "".join(signed)
 
@@ -114,7 +115,7 @@ class Notation:
         term = self.aliases.get(term, term)
         while is_op(term, "span") or (is_op(term, "reshape") and len(frame) < 2):
             term = term.operands[0]
-        top, bottom = algebra.ordered_factors(term)
+        top, bottom = ordered_factors(term)
         pieces = [x for x in top if not is_op(x, "ones")]
         loose = len(pieces) > 1 or bottom or is_negated(term) or any(x.is_Add or is_op(x, "matmul") for x in pieces)
         return f"({text})" if loose else text
@@ -162,7 +163,7 @@ class Notation:
                 text, previous = self.form("entrywise" if both else "times", text, piece) if text else piece, factor
             return text or "1"
 
-        top, bottom = algebra.ordered_factors(term)
+        top, bottom = ordered_factors(term)
         if not bottom:
             return joined(top)
         if any(map(shape_of, bottom)) or unknowns(*bottom):
@@ -192,7 +193,7 @@ class Notation:
         return ", ".join(map(part, key))
 
     def sum(self, operand: Term) -> str:
-        top, bottom = algebra.ordered_factors(operand)
+        top, bottom = ordered_factors(operand)
         if len(top) > 1 and not bottom and all(len(shape_of(x)) == 1 and not is_op(x, "ones") for x in top):
             return self.form("inner", self.tight(operand / top[-1]), self.tight(top[-1]))
         return self.form("sum", self.write(operand))

@@ -15,7 +15,6 @@ from svmopt.explain.derivation.algebra import (
     Op,
     Shape,
     Term,
-    factored,
     full,
     is_negated,
     is_op,
@@ -23,6 +22,7 @@ from svmopt.explain.derivation.algebra import (
     tidy,
     unknowns,
 )
+from svmopt.explain.derivation.arranging import factored
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from sympy import S
 
 from svmopt.explain.derivation import algebra
+from svmopt.explain.derivation.adjoints import coefficients
 from svmopt.explain.derivation.algebra import NONE, Leaf, Op, Shape, Term, is_op, op, shape_of, unknowns
 from svmopt.explain.derivation.problems import Names, Problem, Relation
 
@@ -62,7 +63,7 @@ def with_slacks(problem: Problem, names: Names) -> Problem:
         if term not in replaced:
             is_piecewise = term.kind in PIECEWISE
             replaced[term] = piecewise(term) if is_piecewise else conjugated(term, _bend(term.operands[0], bends))
-            parts = algebra.coefficients(replaced[term])
+            parts = coefficients(replaced[term])
             bends.update(dict.fromkeys(parts, -1 if term.kind in CONCAVE else 1))
         return replaced[term]
 
@@ -73,7 +74,7 @@ def with_slacks(problem: Problem, names: Names) -> Problem:
 
 def _bend(operand: Term, bends: dict[Term, int]) -> int:
     """1 if the operand stands for something convex, -1 if concave, and 0 if it is affine."""
-    curved = [bends[part] * weight for part, weight in algebra.coefficients(operand, S.One).items() if part in bends]
+    curved = [bends[part] * weight for part, weight in coefficients(operand, S.One).items() if part in bends]
     if not curved:
         return 0
     return -1 if any(algebra.sign_of(-weight) for weight in curved) else 1
