@@ -94,7 +94,8 @@ def make_plan(source: PathLike | Mapping[str, Any]) -> Plan:
         files = {("path",): dataset.path, ("test",): dataset.test}
         for key, file in [*files.items(), *((("data", name), given.path) for name, given in dataset.data.items())]:
             with document.at("datasets", index, *key):
-                locate(file, document.folder) if file else None
+                if file:
+                    locate(file, document.folder)
     _require_distinct(document, "datasets", [list(named) for named in expanded])
     document.raise_mistakes()  # before the data is read, which may be slow
 

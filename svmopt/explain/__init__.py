@@ -1,1 +1,1 @@
-"""Show the mathematics: derive a formulation's dual in symbols, and check a written one."""
+"""Show the mathematics: derived and checked duals, solution paths, error bounds, if-then rules and plots."""

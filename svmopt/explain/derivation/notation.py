@@ -252,10 +252,10 @@ class Notation:
             case "transpose":
                 return self.form("transpose", self.tight(first))
             case "matmul":
-                right = self.write if is_op(operands[1], "matmul") else self.tight
-                return self.form(
-                    "inner" if is_op(first, "transpose") else "times", *self._left(first), right(operands[1])
-                )
+                turned = is_op(first, "transpose")
+                left = self.tight(first.operands[0] if turned else first)
+                right = self.write(operands[1]) if is_op(operands[1], "matmul") else self.tight(operands[1])
+                return self.form("inner" if turned else "times", left, right)
             case "reshape" if [n for n in term.shape if n != 1] == [n for n in shape_of(first) if n != 1]:
                 turned = len(term.shape) == 2 and term.shape[0] == 1 and len(shape_of(first)) == 1
                 return self.form("transpose", self.tight(first)) if turned else self.write(first)
@@ -291,9 +291,6 @@ class Notation:
         self.seen[kind] = None
         parts = (self.write(operand, index, term.shape) for operand in operands)
         return self.form("call", self.word(_NAMES.get(kind, kind)), ", ".join(parts))
-
-    def _left(self, matrix: Term) -> tuple[str]:
-        return (self.tight(matrix.operands[0] if is_op(matrix, "transpose") else matrix),)
 
     def _norm(self, operand: Term, order: Term, axis: Term) -> str:
         if order == 2 and is_op(operand, "span") and operand not in self.aliases:

@@ -1,1 +1,1 @@
-"""Solution paths. pivoting: the numerical method. exact: a formulation's path. following: `path`, and the grid."""
+"""Solution paths. pivoting: the numerical method. families: a formulation's path. following: `path`, and the grid."""
