@@ -25,6 +25,9 @@ OWN_SIZES = {
     "structured_svm": (40, 200),
     "localized_svm": (40, 200),
 }
+# Plain cvxpy takes up to a minute and a half for one entry, so it gets a sample.
+SAMPLE = """c_svm epsilon_svr ls_svm twin_bounded_svm twin_svm laplacian_svm srm_svm robust_svm multiple_kernel_svm
+    l1_svm loo_svm smooth_svm chance_constrained_svm tsvm_sdp""".split()  # noqa: SIM905
 
 
 def plain_cvxpy(formulation, X, y, data, solver):
@@ -38,8 +41,6 @@ def plain_cvxpy(formulation, X, y, data, solver):
             written = dual.send(solution)
         except StopIteration:
             return seconds, optima
-        if written is None:
-            return None, optima
         goal = (cp.Minimize if written.sense > 0 else cp.Maximize)(written.objective)
         value = cp.Problem(goal, list(written.constraints.values())).solve(solver)
         seconds += time.perf_counter() - start
@@ -56,32 +57,34 @@ def fit(formulation, X, y, data):
     return model.diagnostics_
 
 
-def cells(formulation, rows, with_peer):
-    X, y, data = example(formulation, rows=rows, features=10)
-    diagnostics, seconds = best_time(lambda: fit(formulation, X, y, data), seconds=0.5, most=5)
-    comparison = ""
-    if with_peer and formulation.written_dual and len(diagnostics.programs) <= 3:
-        solver = diagnostics.solver.upper() if diagnostics.solver in CONE_SOLVERS else None
+def entries():
+    names = [name for name in svmopt.names() if svmopt.get(name).primal.__module__.startswith("svmopt_formulations")]
+    return [svmopt.get(name) for name in names]
+
+
+def measured(formulation, size):
+    """The instance, the solver and our seconds, at the small size (0) or the large (1)."""
+    rows = OWN_SIZES.get(formulation.name, SIZES.get(formulation.cone, (300, 2000)))[size]
+    instance = example(formulation, rows=rows, features=10)
+    diagnostics, seconds = best_time(lambda: fit(formulation, *instance), seconds=0.5, most=5)
+    return rows, instance, diagnostics.solver, seconds
+
+
+def every_formulation():
+    header("Every formulation", "Formulation", "Rows", "ms", "Rows", "ms", "Solver, at the larger size")
+    for formulation in entries():
+        (few, _, _, small), (many, _, solver, large) = (measured(formulation, size) for size in (0, 1))
+        row(formulation.name, few, figure(1000 * small), f"{many:,}", figure(1000 * large), solver)
+
+
+def beside_cvxpy(names=SAMPLE):
+    header("Beside plain cvxpy", "Formulation", "Solver", "Rows", "ms", "cvxpy / ours (its error)")
+    for name in names:
+        rows, instance, solver, seconds = measured(svmopt.get(name), 1)
+        same = solver.upper() if solver in CONE_SOLVERS else None
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            runs = [plain_cvxpy(formulation, X, y, data, solver)]
-            if runs[0][0] and runs[0][0] < 0.3:
-                runs += [plain_cvxpy(formulation, X, y, data, solver) for _ in range(2)]
-        took, errors = min(runs, key=lambda run: run[0] or 0)
-        comparison = f"{ratio(took / seconds)} ({np.max(errors):.0e})" if took else ""
-    return diagnostics.solver, f"{rows:,}", figure(1000 * seconds), comparison
-
-
-def every_formulation(names=(), with_peer=True):
-    columns = ["Rows", "ms", "cvxpy / ours (its error)"]
-    header("Every formulation, at its defaults, on 10 features", "Formulation", "Solver", *columns, *columns)
-    for name in names or svmopt.names():
-        formulation = svmopt.get(name)
-        if formulation.primal.__module__.startswith("svmopt_formulations"):
-            sizes = OWN_SIZES.get(name, SIZES.get(formulation.cone, (300, 2000)))
-            try:
-                small, large = (cells(formulation, rows, with_peer) for rows in sizes)
-            except (svmopt.SvmoptError, cp.SolverError) as error:
-                row(name, f"failed: {str(error)[:100]}")
-                continue
-            row(name, large[0], *small[1:], *large[1:])
+            runs = [plain_cvxpy(svmopt.get(name), *instance, same)]
+            runs += [plain_cvxpy(svmopt.get(name), *instance, same) for _ in range(2 * (runs[0][0] < 0.3))]
+        took, errors = min(runs)
+        row(name, solver, f"{rows:,}", figure(1000 * seconds), f"{ratio(took / seconds)} ({np.max(errors):.0e})")

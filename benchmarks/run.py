@@ -15,6 +15,7 @@ TABLES = {
     "linear": linear.classification,
     "daily": daily.work,
     "large": scale.large,
+    "cvxpy": catalogue.beside_cvxpy,
     "catalogue": catalogue.every_formulation,
 }
 

@@ -19,7 +19,7 @@ def best_time(work, seconds=3.0, most=25):
 
 
 def figure(value):
-    return f"{value:,.0f}" if value >= 100 else f"{value:#.2g}".rstrip(".") if value >= 1e-3 else f"{value:.4f}"
+    return f"{value:,.0f}" if value >= 99.5 else f"{value:#.2g}".rstrip(".") if value >= 1e-3 else f"{value:.4f}"
 
 
 def timed(seconds, gap):

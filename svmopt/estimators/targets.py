@@ -11,10 +11,13 @@ from svmopt.errors import InputError
 
 
 def with_signs(data: Any, classes: Array) -> Any:
-    """Code the "label" of each record in a list, such as knowledge sets, as y is coded. Other data pass unchanged.
+    """Code the "label" of a record, such as a knowledge set, or of each in a list, as y is coded.
 
     Labels that are all classes are read as classes. Otherwise they are left for the formulation, which takes signs.
+    Other data pass unchanged.
     """
+    if isinstance(data, Mapping):
+        return with_signs([data], classes)[0]
     if not (isinstance(data, list | tuple) and all(isinstance(one, Mapping) and "label" in one for one in data)):
         return data
     names = classes.tolist()

@@ -173,7 +173,8 @@ def test_knowledge_names_its_class_as_y_does(pair, classes, label):
     """The rule pushes the first class out to x = 1, so the margin lies between 1 and 2."""
     rule = {"Q": [[1.0]], "d": [1.0], "label": label}
 
-    assert_line(svmopt.make("knowledge_svm", C=100, C_k=100).fit(pair[0], classes, knowledge=[rule]), 2, -3)
+    for knowledge in ([rule], rule):
+        assert_line(svmopt.make("knowledge_svm", C=100, C_k=100).fit(pair[0], classes, knowledge=knowledge), 2, -3)
 
 
 def test_a_large_inseparable_fit_ends(blobs):
