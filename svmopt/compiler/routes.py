@@ -52,6 +52,10 @@ class Impossible(Stuck):
         self.status, self.evidence, self.proven = status, evidence, proven
 
 
+class FalseProof(Stuck):
+    """Such a claim, on a ray that fails our check."""
+
+
 @dataclass(frozen=True)
 class Route:
     solver: str
@@ -205,5 +209,5 @@ def _impossible(answer: ConeAnswer, lifted: Lifted) -> Stuck:
         return Impossible(answer.status, None, False)
     leak, gain = leaks.max(initial=0.0), -(costs @ ray) / (abs(costs) @ typical)
     if not gain > 100 * leak + 1e-14:
-        return Stuck(f"called the problem {answer.status}, on a proof that does not hold")
+        return FalseProof(f"called the problem {answer.status}, on a proof that does not hold")
     return Impossible(answer.status, evidence, bool(leak <= 1e-9))

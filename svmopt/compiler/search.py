@@ -6,7 +6,7 @@ import numpy as np
 
 from svmopt.compiler.impossible import explain
 from svmopt.compiler.repair import Judged, Structure
-from svmopt.compiler.routes import Impossible, routes
+from svmopt.compiler.routes import FalseProof, Impossible, routes
 from svmopt.compiler.settings import NEAR_MISS, Settings
 from svmopt.diagnostics.record import Attempt
 from svmopt.errors import SolverError, TooLargeError
@@ -54,7 +54,8 @@ def search(structure: Structure, settings: Settings) -> Found:
         return best
     claims = [refusal for refusal in refusals if isinstance(refusal, Impossible) and not _refuted(refusal, best)]
     # A claim with no proof stands only if no solver has offered a false one.
-    if any(claim.evidence is not None for claim in claims) or (claims and "does not hold" not in str(attempts)):
+    doubted = any(isinstance(refusal, FalseProof) for refusal in refusals)
+    if any(claim.evidence is not None or not doubted for claim in claims):
         raise explain(structure.canonical, max(claims, key=lambda claim: (claim.proven, claim.evidence is not None)))
     if len(refusals) == len(attempts) and all(isinstance(refusal, TooLargeError) for refusal in refusals):
         raise refusals[0]
