@@ -10,7 +10,7 @@ from svmopt.compiler.routes import FalseProof, Impossible, routes
 from svmopt.compiler.settings import NEAR_MISS, Settings
 from svmopt.diagnostics.record import Attempt
 from svmopt.errors import SolverError, TooLargeError
-from svmopt.solvers.box import Stuck
+from svmopt.solvers.box import Diverged, Stuck
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def search(structure: Structure, settings: Settings) -> Found:
         raise refusals[0]
     tried = "; ".join(map(str, attempts))
     advice = "Raise max_time." if settings.clock.expired else "Scale the features, or use a less extreme cost."
-    if "appears to be unbounded" in tried:
+    if any(isinstance(refusal, Diverged) for refusal in refusals):
         advice = f"The constraints may be infeasible. {structure.canonical.source.if_impossible or advice}"
     if settings.solver not in ("auto", "cone"):
         advice = f"A forced solver never falls back: try solver='auto'. {advice}"

@@ -24,6 +24,10 @@ class Stuck(Exception):
     """A solver cannot go on; the message says why."""
 
 
+class Diverged(Stuck):
+    """The dual's variables run away, as they do when the primal has no feasible point."""
+
+
 @dataclass(frozen=True)
 class KernelTerm:
     """S K S' / curvature. The columns of S are the gram's `points`."""

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from svmopt.arrays import Array
-from svmopt.solvers.box import Answer, BoxQP, Stuck
+from svmopt.solvers.box import Answer, BoxQP, Diverged
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.finishing import finish
 from svmopt.solvers.interior import interior_point
@@ -152,7 +152,7 @@ class _Stage:
         # Past this size, rounding in the gradient swamps the margins.
         runaway = abs(a) * np.isinf(block.upper - block.lower) * Q.diagonal() > 1e14 * (abs(qp.p).max() or np.inf)
         if runaway.any() or not np.isfinite(self.dual):
-            raise Stuck("the dual appears to be unbounded")
+            raise Diverged("the dual appears to be unbounded")
         if not is_whole:
             self.gradient += qp.response(block, change, state.single)
             state.effort += 3e5 + np.count_nonzero(change) * qp.size * 0.5

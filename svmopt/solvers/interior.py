@@ -8,7 +8,7 @@ import numpy as np
 
 from svmopt.arrays import Array
 from svmopt.jit import vectorised
-from svmopt.solvers.box import BoxQP, Stuck
+from svmopt.solvers.box import BoxQP, Diverged, Stuck
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.norms import NormCone
 from svmopt.solvers.systems import System
@@ -77,7 +77,7 @@ def interior_point(qp: BoxQP, system: System, tol: float, clock: Clock, cones: S
             cone.advance(length)
         infeasibility *= max(1 - length, 1e-5)
     if best.gap > 1e-3 and (infeasibility > 1e-9 or not abs(best.a).max() < 1e12 * initial):
-        raise Stuck("the dual appears to be unbounded or infeasible")
+        raise Diverged("the dual appears to be unbounded or infeasible")
     return best
 
 
