@@ -7,13 +7,13 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Annotated, Any
 
 from rich.padding import Padding
-from rich.syntax import Syntax
 from rich.table import Table
 from typer import Argument, Option
 
 from svmopt.cli.arguments import AsJson, Name
 from svmopt.cli.terminal import out
 from svmopt.errors import InputError
+from svmopt.startup import loading_libraries
 
 if TYPE_CHECKING:
     from svmopt.registry import Formulation
@@ -32,7 +32,8 @@ def list_formulations(
     as_json: AsJson = False,
 ) -> None:
     """List the formulations, or look one up by its equation in the survey."""
-    from svmopt import registry
+    with loading_libraries():
+        from svmopt import registry
 
     entries = [_facts(registry.get(name)) for name in registry.names()]
     if equation is not None:
@@ -58,7 +59,10 @@ def list_formulations(
 
 def show(name: Name, as_json: AsJson = False) -> None:
     """Show a formulation: its source, parameters, data and code."""
-    from svmopt import registry
+    from rich.syntax import Syntax
+
+    with loading_libraries():
+        from svmopt import registry
 
     formulation = registry.get(name)
     facts = _facts(formulation)

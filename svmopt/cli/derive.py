@@ -6,6 +6,7 @@ import typer
 
 from svmopt.cli.arguments import Name, Parameters, parse_assignments
 from svmopt.errors import InputError
+from svmopt.startup import loading_libraries
 
 
 def derive(
@@ -15,19 +16,21 @@ def derive(
     python: Annotated[bool, typer.Option("--python", help="Print a module that defines the dual.")] = False,
 ) -> None:
     """Derive the Lagrangian, the KKT conditions and the kernel dual of a formulation."""
-    import svmopt
+    with loading_libraries():
+        from svmopt import derive as derivation_of
 
     if latex and python:
         raise InputError("--latex and --python each print a whole file. Give one of them.")
-    derivation = svmopt.derive(name, **parse_assignments(parameters))
+    derivation = derivation_of(name, **parse_assignments(parameters))
     print(derivation.latex_page if latex else derivation.python if python else derivation.text, end="")
 
 
 def check(name: Name, parameters: Parameters = None) -> None:
     """Try a formulation and its written dual on small random problems. The status is 1 if it fails."""
-    import svmopt
+    with loading_libraries():
+        from svmopt import check as report_on
 
-    report = svmopt.check(name, **parse_assignments(parameters))
+    report = report_on(name, **parse_assignments(parameters))
     print(report)
     if not report.ok:
         raise typer.Exit(1)

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from svmopt.cli import arguments as shared
+from svmopt.startup import loading_libraries
 
 
 def fit(
@@ -49,8 +50,9 @@ def fit(
     text: shared.Text = None,
 ) -> None:
     """Fit a formulation, and print its certificate and scores."""
-    from svmopt.cli.fitting import Request, carry_out
-    from svmopt.data import ReadOptions
+    with loading_libraries():
+        from svmopt.cli.fitting import Request, carry_out
+        from svmopt.data import ReadOptions
 
     options = ReadOptions(
         format, encoding, delimiter, decimal, header, skip_rows, sheet, tuple(missing or ()), tuple(text or ())

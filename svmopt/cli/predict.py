@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from svmopt.cli import arguments as shared
 from svmopt.errors import InputError
+from svmopt.startup import loading_libraries
 
 
 def predict(
@@ -28,8 +29,9 @@ def predict(
     """Print a saved model's prediction for each row, one a line."""
     if scores and probabilities:
         raise InputError("Give --scores or --probabilities, not both.")
-    from svmopt.cli.predicting import print_predictions
-    from svmopt.data import ReadOptions
+    with loading_libraries():
+        from svmopt.cli.predicting import print_predictions
+        from svmopt.data import ReadOptions
 
     options = ReadOptions(format, encoding, delimiter, decimal, header, skip_rows, sheet, tuple(missing or ()))
     method = "decision_function" if scores else "predict_proba" if probabilities else None

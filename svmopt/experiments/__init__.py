@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from svmopt.errors import InputError, SvmoptError
+from svmopt.startup import loading_libraries
 
 if TYPE_CHECKING:  # the rest is imported on use, so that workers and the command line start quickly
     import pandas as pd
@@ -41,15 +42,17 @@ def run(
     `scheduler` the address of a Dask scheduler to use instead. A dry run checks all, fits and writes nothing, and
     returns the counts of fits.
     """
-    from svmopt.experiments.pools import open_pool
-
     if not isinstance(jobs, int) or (jobs < 1 and jobs != -1):
         raise InputError(f"jobs is a number of processes, or -1 for one on each core, not {jobs!r}.")
     if scheduler is not None and jobs != 1:
         raise InputError("With a scheduler, its workers do the fits. Leave out jobs.")
 
-    # Local workers start first: as forks before any of the user's code runs, or else loading libraries meanwhile.
-    with closing(open_pool(1, None) if dry_run else open_pool(jobs, scheduler)) as pool:
-        from svmopt.experiments.conduct import conduct
+    with ExitStack() as stack:
+        with loading_libraries():
+            from svmopt.experiments.pools import open_pool
+
+            # Local workers start first: as forks before any of the user's code runs, or else loading meanwhile.
+            pool = stack.enter_context(closing(open_pool(1, None) if dry_run else open_pool(jobs, scheduler)))
+            from svmopt.experiments.conduct import conduct
 
         return conduct(config, None if out is None else Path(out), pool, dry_run=dry_run, verbose=verbose)

@@ -1,9 +1,8 @@
-"""What a config may say. These classes check it, and are the source of config.schema.json."""
+"""What a config may say. These classes check it, and running this module prints config.schema.json."""
 
 import json
 from collections.abc import Callable
 from os import PathLike, fspath
-from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
@@ -43,8 +42,9 @@ Count = Annotated[int, Field(strict=True)]
 
 
 class Section(BaseModel):
+    # Only the schema needs the fields' docstrings, and to find them pydantic resolves the path of every module.
     model_config = ConfigDict(
-        extra="forbid", coerce_numbers_to_str=True, use_attribute_docstrings=True, allow_inf_nan=False
+        extra="forbid", coerce_numbers_to_str=True, use_attribute_docstrings=__name__ == "__main__", allow_inf_nan=False
     )
 
 
@@ -183,10 +183,6 @@ class Config(Section):
     evaluation: Evaluation = Evaluation()
 
 
-def json_schema() -> dict[str, Any]:
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Config.model_json_schema()}
-
-
 def parse_config(document: Document) -> Config:
     try:
         return Config.model_validate(document.content)
@@ -230,4 +226,6 @@ _SECTIONS = (Input, Noise, DatasetConfig, Component, ModelConfig, Evaluation)
 
 
 if __name__ == "__main__":
-    Path(__file__).with_suffix(".schema.json").write_text(json.dumps(json_schema(), indent=1) + "\n", encoding="utf-8")
+    print(
+        json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **Config.model_json_schema()}, indent=1)
+    )

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.semi_supervised import LabelPropagation, LabelSpreading, SelfTrainingClassifier
 
 from svmopt.arrays import Array, Matrix
 from svmopt.compiler.starts import warm_starts
@@ -30,7 +29,6 @@ Record = dict[str, Any]
 _REPORT_SECONDS = 3.0  # a search hands back what it has about this often, for the store and the progress bar
 _LONGEST_CHAIN = 16
 _RETIME_SECONDS = 60.0
-_MARK_UNLABELED = (LabelPropagation, LabelSpreading, SelfTrainingClassifier)  # by the label -1
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ def prepare(study: Study, learner: Learner, split: Split) -> Prepared:
     rescales = study.scale_target and study.task == "regressor"
     steps = Preprocessor.fit(table, scale=scale, target=y if rescales else None)
     X = steps.transform(table)
-    wanted = {*learner.inputs, *[UNLABELED] * isinstance(learner.estimator, _MARK_UNLABELED)}
+    wanted = {*learner.inputs, *[UNLABELED] * learner.marks_unlabeled}
     blocks = {name: list(map(steps.transform, tables)) for name, tables in study.points.items() if name in wanted}
     if len(seen) > len(train):
         X, hidden = X[: len(train)], X[len(train) :]
@@ -121,7 +119,7 @@ def _fit(estimator: Any, prepared: Prepared, study: Study, learner: Learner) -> 
     if not hasattr(estimator, "formulation"):
         X = X.copy()  # the next grid point needs it unchanged, and copy_X=False or a user's class may write to it
     labels = None
-    if isinstance(estimator, _MARK_UNLABELED) and UNLABELED in points:
+    if learner.marks_unlabeled and UNLABELED in points:
         labels, codes = np.unique(y, return_inverse=True)
         X, y, points = _stack([X, points[UNLABELED]]), np.r_[codes, np.full(points[UNLABELED].shape[0], -1)], {}
     start = time.perf_counter()
@@ -184,7 +182,7 @@ def search(study: Study, learner: Learner, split: Split, candidates: list[Candid
     records: dict[str, Record] = {}
     selected_for = None
     # It returns only between chains, so that no fit's starting point, and so no score, depends on the clock.
-    for chain in _chains(candidates):
+    for chain in chains(candidates):
         selection = fitting_order(chain[0].written)[0]
         reuses_selector = learner.selector is not None and selection == selected_for
         if records and time.perf_counter() - start > patience * (10 if reuses_selector else 1):
@@ -202,7 +200,7 @@ def search(study: Study, learner: Learner, split: Split, candidates: list[Candid
     return records
 
 
-def _chains(candidates: list[Candidate]) -> Iterator[list[Candidate]]:
+def chains(candidates: list[Candidate]) -> Iterator[list[Candidate]]:
     """Runs of candidates with one selector and kernel, in which each fit starts from the one before."""
     for _, alike in itertools.groupby(candidates, key=lambda candidate: fitting_order(candidate.written)[:2]):
         run = list(alike)

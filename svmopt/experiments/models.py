@@ -32,6 +32,11 @@ class Learner:
     def key(self) -> str:
         return digest(self.estimator, self.selector, self.scale, self.inliers_only)
 
+    @cached_property
+    def marks_unlabeled(self) -> bool:
+        """Whether it takes unlabelled rows among the others, by the label -1. Their module is slow to import."""
+        return any(base.__module__.startswith("sklearn.semi_supervised") for base in type(self.estimator).__mro__)
+
     def build(self, point: Point, seed: int) -> Any:
         """A fresh estimator at one point of the grid."""
         own = {name: value for name, value in point.items() if not name.startswith(SELECTOR_PREFIX)}

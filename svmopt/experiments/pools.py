@@ -1,5 +1,6 @@
 """Where tasks run: in this process, in local processes, or on a Dask cluster. All three give the same answers."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -19,7 +20,7 @@ from typing import Any
 import cloudpickle
 from joblib import cpu_count
 from joblib.externals.loky.backend import get_context
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from svmopt.errors import InputError, SolverError
 from svmopt.limits import memory_limit, set_memory_limit
@@ -44,6 +45,8 @@ class Task:
 
 
 class Pool(ABC):
+    workers = 1  # how many tasks run at once
+
     def connect(self) -> str | None:
         """Called once there is work. Returns anything that the user should know."""
         return None
@@ -108,12 +111,12 @@ class ProcessPool(Pool):
     """Each process has a pipe of its own, so that a crash in a solver costs its own task and no other."""
 
     def __init__(self, workers: int, threads: int) -> None:
-        self._workers, self._threads = workers, threads
+        self.workers, self._threads = workers, threads
         # A fork spares each worker seconds of imports. It is safe only before this process has used threads or OpenMP.
-        untouched = threading.active_count() == 1 and not {"sklearn", "numba"} & sys.modules.keys()
-        fork = untouched and sys.platform == "linux"
+        fork = sys.platform == "linux" and not {"sklearn", "numba"} & sys.modules.keys()
         if fork:
             _load_libraries()
+        fork = fork and threading.active_count() == 1  # counted after the imports, in which a plugin may start one
         self._idle = [self._start(fork=fork) for _ in range(workers)]
         self._busy: dict[Any, tuple[Any, _Worker]] = {}
 
@@ -126,7 +129,7 @@ class ProcessPool(Pool):
         return _Worker(process, ours)
 
     def has_room(self) -> bool:
-        return len(self._busy) < self._workers
+        return len(self._busy) < self.workers
 
     def submit(self, ticket: Any, task: Task) -> None:
         worker = self._idle.pop() if self._idle else self._start(fork=False)
@@ -174,7 +177,9 @@ class DaskPool(Pool):
             ) from error
         self._finished = distributed.as_completed(loop=self._client.loop)
         waiting = f"The scheduler has no workers yet. The run waits for one: dask worker {address} --nthreads 1"
-        return None if self._client.nthreads() else waiting
+        present = self._client.nthreads()
+        self.workers = len(present) or 1
+        return None if present else waiting
 
     def has_room(self) -> bool:
         return len(self._tickets) < 2000  # enough for any cluster, and little for the scheduler to hold
@@ -234,7 +239,16 @@ def _perform(call: tuple[str, tuple[str, ...], bytes], *parcels: bytes | None) -
 
 def _load_libraries() -> None:
     import_module("svmopt.experiments.fitting")
-    import_module("svmopt.registry")
+    import_module("svmopt.registry").names()
+
+
+def _start_numba() -> None:
+    """Its first call takes as long as a hundred small fits. A worker makes it while its parent is still planning."""
+    import numpy as np
+
+    from svmopt.kernels.functions import Rbf
+
+    Rbf(1.0).matrix(np.zeros((1, 1)), np.zeros((1, 1)))
 
 
 def _serve(pipe: Any, parent: int, threads: int) -> None:
@@ -249,10 +263,15 @@ def _serve(pipe: Any, parent: int, threads: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if os.name == "posix":  # elsewhere the parent's id outlives it, and the closed pipe ends the worker
         threading.Thread(target=watch, daemon=True).start()
+    gc.disable()  # see svmopt.startup
     _load_libraries()
-    threads = min([threads, *(library["num_threads"] for library in threadpool_info())])  # the user may allow fewer
-    threadpool_limits(threads)
+    libraries = ThreadpoolController()
+    threads = min([threads, *(library["num_threads"] for library in libraries.info())])  # the user may allow fewer
+    libraries.limit(limits=threads)
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))  # for the libraries that are not loaded yet
+    _start_numba()
+    gc.freeze()
+    gc.enable()
     with suppress(EOFError, ConnectionError):
         while True:
             request = pipe.recv()

@@ -1,10 +1,12 @@
 """Do the fits of a plan that the store does not hold yet."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import version
-from typing import Any, Protocol
+from itertools import islice
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -25,6 +27,14 @@ class Listener(Protocol):
     def advance(self, fits: int) -> None: ...
 
     def fail(self, text: str) -> None: ...
+
+
+class _Step(NamedTuple):
+    """A search of these candidates on an inner split or, without a split, the final fit of one."""
+
+    job: Job
+    split: Split | None
+    candidates: list[Candidate]
 
 
 class Runner:
@@ -54,9 +64,9 @@ class Runner:
         key = self._search_key(job, split)
         return self._store.get(key) | self._failures.get(key, {})
 
-    def _unsearched(self, job: Job, split: Split) -> list[Candidate]:
+    def _unsearched(self, job: Job, split: Split, among: list[Candidate] | None = None) -> list[Candidate]:
         known = self._searched(job, split)
-        return [candidate for candidate in job.model.in_fitting_order if candidate.key not in known]
+        return [candidate for candidate in among or job.model.in_fitting_order if candidate.key not in known]
 
     def inner_records(self, job: Job) -> list[list[Record]]:
         """By candidate, then by inner fold."""
@@ -93,12 +103,14 @@ class Runner:
 
     def run(self, pool: Pool, listener: Listener) -> None:
         self._listener, self._shown = listener, set[Any]()
-        fresh = (step for job in self.plan.jobs if self.fits_left(job) for step in self._steps(job))
-        urgent: deque[tuple[Job, Split | None]] = deque()  # the rest of jobs under way, so that they finish first
+        fresh = _evened(
+            (step for job in self.plan.jobs if self.fits_left(job) for step in self._steps(job)), pool.workers
+        )
+        urgent: deque[_Step] = deque()  # the rest of jobs under way, so that they finish first
         running = 0
         while True:
             while pool.has_room() and (step := urgent.popleft() if urgent else next(fresh, None)):
-                pool.submit(*self._task(*step))
+                pool.submit(step, self._task(*step))
                 running += 1
             if not running:
                 return
@@ -108,19 +120,19 @@ class Runner:
                 self._finish(job, asked[0], result)
                 continue
             self._note_search(job, split, asked, result)
-            if self._unsearched(job, split):
-                urgent.append((job, split))
+            if rest := self._unsearched(job, split, asked):
+                urgent.append(_Step(job, split, rest))
             else:
                 urgent.extend(self._final_step(job))
 
-    def _steps(self, job: Job) -> Iterator[tuple[Job, Split | None]]:
-        searches = [(job, split) for split in self._inner(job) if self._unsearched(job, split)]
+    def _steps(self, job: Job) -> Iterator[_Step]:
+        searches = [_Step(job, split, rest) for split in self._inner(job) if (rest := self._unsearched(job, split))]
         yield from searches or self._final_step(job)
 
-    def _final_step(self, job: Job) -> list[tuple[Job, None]]:
+    def _final_step(self, job: Job) -> list[_Step]:
         if self._search_fits_left(job):
             return []
-        if self.choice(job) is None:
+        if (chosen := self.choice(job)) is None:
             errors = (record["error"] for row in self.inner_records(job) for record in row if "error" in record)
             cause = next(errors, f"{self.plan.metrics[0]} is undefined on an inner fold. Use fewer inner_folds.")
             self._finish(job, None, {"error": f"No grid point has a score. {cause}"})
@@ -128,15 +140,13 @@ class Runner:
         if self.outcome(job):
             self._listener.advance(1)
             return []
-        return [(job, None)]
+        return [_Step(job, None, [chosen])]
 
-    def _task(self, job: Job, split: Split | None) -> tuple[Any, Task]:
+    def _task(self, job: Job, split: Split | None, asked: list[Candidate]) -> Task:
         shared = {job.entry.study.key: job.entry.study, job.model.learner.key: job.model.learner}
         if split is None:
-            chosen = self.choice(job)
-            return (job, None, [chosen]), Task(fitting.evaluate, shared, (job.fold.outer, chosen, self.plan.metrics))
-        asked = self._unsearched(job, split)
-        return (job, split, asked), Task(fitting.search, shared, (split, asked, self.plan.metrics[0]))
+            return Task(fitting.evaluate, shared, (job.fold.outer, asked[0], self.plan.metrics))
+        return Task(fitting.search, shared, (split, asked, self.plan.metrics[0]))
 
     def _note_search(self, job: Job, split: Split, asked: list[Candidate], result: Any) -> None:
         if isinstance(result, BaseException):
@@ -170,6 +180,16 @@ class Runner:
             text = f"{job}{', ' * bool(where)}{where}: {record['error']}"
             self._store.log_failure(f"{text}\n{record.get('traceback', '')}")
             self._listener.fail(text)
+
+
+def _evened(steps: Iterator[_Step], workers: int) -> Iterator[_Step]:
+    """Cut up the searches of a last round that would leave workers idle. A cut between chains changes no score."""
+    while batch := list(islice(steps, workers)):
+        for step in batch:
+            chains = list(fitting.chains(step.candidates))
+            size = math.ceil(len(chains) / (workers // len(batch)))
+            for at in range(0, len(chains), size):
+                yield step._replace(candidates=[candidate for chain in chains[at : at + size] for candidate in chain])
 
 
 def is_failure(record: Record) -> bool:

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from importlib.resources import files
 
 import jsonschema
@@ -7,10 +9,11 @@ from support import ROOT
 
 from svmopt.errors import InputError, SvmoptError
 from svmopt.experiments import run
-from svmopt.experiments.config import json_schema, parse_config
+from svmopt.experiments.config import parse_config
 from svmopt.experiments.document import parse_value, read_document
 from svmopt.experiments.grids import axis_values, fitting_order, grid_points
 
+SCHEMA = json.loads(files("svmopt.experiments").joinpath("config.schema.json").read_text())
 MOONS = "datasets: [builtin:moons]\n"
 SVM = "models: [c_svm]\n"
 
@@ -134,15 +137,15 @@ def test_a_dry_run_counts_the_fits_that_a_run_makes(project):
 
 
 def test_the_schema_file_is_current():
-    stored = json.loads(files("svmopt.experiments").joinpath("config.schema.json").read_text())
+    printed = json.loads(subprocess.check_output([sys.executable, "-m", "svmopt.experiments.config"]))
 
-    assert stored == json_schema(), "Write it again with: python -m svmopt.experiments.config"
-    assert not jsonschema.Draft202012Validator(stored).is_valid({"datasets": ["a"], "models": [{"parms": {}}]})
+    assert printed == SCHEMA, "Write it again from the output of: python -m svmopt.experiments.config"
+    assert not jsonschema.Draft202012Validator(SCHEMA).is_valid({"datasets": ["a"], "models": [{"parms": {}}]})
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").rglob("*.yaml")), ids=lambda path: path.name)
 def test_shipped_configs_follow_the_schema(path):
     document = read_document(path)
 
-    jsonschema.validate(document.content, json_schema())
+    jsonschema.validate(document.content, SCHEMA)
     parse_config(document)

@@ -14,12 +14,21 @@ from pandas.testing import assert_frame_equal
 from sklearn.datasets import make_moons
 
 from svmopt.errors import InputError
-from svmopt.experiments import JobsFailedError, fitting, run
+from svmopt.experiments import JobsFailedError, fitting, pools, run
 from svmopt.limits import memory_limit, set_memory_limit
 
 COMMAND = [sys.executable, "-c", "from svmopt.cli import main; main()", "run"]
 CTRL_C = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}  # background jobs ignore it
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+COLLECTING = """
+import gc
+from sklearn.dummy import DummyClassifier
+
+class Collecting(DummyClassifier):
+    def fit(self, X, y):
+        assert gc.isenabled()
+        return super().fit(X, y)
+"""
 
 
 def experiment(*models, **evaluation):
@@ -66,6 +75,24 @@ def test_a_search_that_reports_in_parts_keeps_its_order(project, monkeypatch):
 
     one_search = [[str(gamma), C] for gamma in gammas for C in "12"]
     assert [fit[2:4] for fit in project.fits()[:-1]] == one_search * 3
+
+
+def test_searches_are_cut_up_for_idle_workers_and_keep_their_scores(monkeypatch):
+    config = experiment({"formulation": "c_svm", "grid": {"C": [0.1, 1, 10], "gamma": [0.1, 1, 3]}}, test_size=0.2)
+    whole, asked, search = run(config), [], fitting.search
+    monkeypatch.setattr(pools.InlinePool, "workers", 2)
+    monkeypatch.setattr(fitting, "search", lambda *given: asked.append(len(given[3])) or search(*given))
+
+    assert_frame_equal(scores(run(config)), scores(whole), check_exact=True)
+    assert asked == [9, 9, 6, 3]
+
+
+def test_a_run_leaves_the_collector_on_in_its_process_and_workers(project):
+    checked = project.write("checked.py", COLLECTING)
+    config = experiment({"estimator": f"{checked}:Collecting"}, folds=2)
+    script = f"import gc, svmopt; svmopt.experiments.run({config!r}, jobs=2); assert gc.isenabled()"
+
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_editing_a_variant_reruns_only_that_variant(project):
