@@ -7,7 +7,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from svmopt.arrays import Array, Matrix
+from svmopt.arrays import Array, Matrix, Sparse
 from svmopt.compiler.canonical import Canonical, FunctionColumns
 from svmopt.compiler.duality import Direction, Proposal, proposal_from
 from svmopt.compiler.repair import Structure
@@ -22,57 +22,62 @@ _BYTES_PER_ENTRY = 160  # our copies, the solver's, and its factor
 
 @dataclass(frozen=True)
 class Lifted:
-    """The canonical form with weights w for each function, rows values = F w, and where needed a cone |w| <= norm."""
+    """The canonical form with weights w for each function, values F w, and where needed a cone |w| <= norm."""
 
-    program: ConeProgram
-    columns: Array  # the canonical columns that it keeps, which come first
+    program: ConeProgram  # the weights are its last columns
+    to_canonical: Sparse
     rows: Array  # where the canonical rows went
     widths: list[int]
-    size: int
 
     def split(self, x: Array) -> tuple[Array, list[Array]]:
         """The canonical point, and each function's weights."""
-        canonical = np.zeros(self.size)
-        canonical[self.columns] = x[: len(self.columns)]
-        return canonical, np.split(x[len(self.columns) :], np.cumsum(self.widths))[:-1]
+        return self.to_canonical @ x, np.split(x[len(x) - sum(self.widths) :], np.cumsum(self.widths))[:-1]
 
 
 def lift(canonical: Canonical, features: list[Matrix] | None = None) -> Lifted:
     program, functions = canonical.program, canonical.functions
     height, size = program.A.shape
     if not functions:
-        return Lifted(program, np.arange(size), np.arange(height), [], size)
+        return Lifted(program, sp.eye_array(size, format="csr"), np.arange(height), [])
     if features is None:
         _require_room(functions)
         features = [f.gram.features() for f in functions]
     widths = [F.shape[1] for F in features]
-    total = size + sum(widths)
-    identity, first = sp.eye_array(total, format="csr"), size + np.cumsum([0, *widths])
-    values = sp.vstack([identity[f.values, :size] for f in functions])
-    links = sp.hstack([values, -sp.block_diag([sp.coo_array(F) for F in features])], "csr")
-    bounded = [np.r_[f.norm, first[k] : first[k + 1]] for k, f in enumerate(functions) if f.norm_in_rows]
-    balls = -identity[np.concatenate([np.arange(0), *bounded])]
+    F = sp.block_diag([sp.coo_array(F) for F in features], "csr")
+    values = np.concatenate([np.arange(f.values.start, f.values.stop) for f in functions])
+    # F w takes a value's place where that adds no entries. Any other value keeps its column, and a row links the two.
+    uses = np.bincount(program.A.indices, minlength=size)[values]
+    is_linked = ((uses > 1) & (np.diff(F.indptr) > 1)) | (canonical.curvatures[values] != 0)
     # A norm that is only squared in the objective passes its cost to the weights, and needs no cone.
     ridge = np.repeat([0.0 if f.norm_in_rows else f.curvature for f in functions], widths)
-    kept = np.setdiff1d(np.arange(total), [f.norm for f in functions if not f.norm_in_rows])
+    kept = np.setdiff1d(np.arange(size), [*values[~is_linked], *(f.norm for f in functions if not f.norm_in_rows)])
 
-    A, cones = sp.hstack([program.A, sp.csr_array((height, total - size))], "csr"), program.cones
+    identity, first = sp.eye_array(len(kept) + sum(widths), format="csr"), len(kept) + np.cumsum([0, *widths])
+    F = sp.csr_array((F.data, F.indices + len(kept), F.indptr), shape=(len(values), identity.shape[1]))
+    source = np.full(size, len(kept) + len(values))
+    source[values], source[kept] = len(kept) + np.arange(len(values)), np.arange(len(kept))
+    to_canonical = sp.vstack([identity[: len(kept)], F, sp.csr_array((1, F.shape[1]))], "csr")[source]
+    links = identity[source[values[is_linked]]] - F[is_linked]
+    bounded = [np.r_[source[f.norm], first[k] : first[k + 1]] for k, f in enumerate(functions) if f.norm_in_rows]
+    balls = -identity[np.concatenate([np.arange(0), *bounded])]
+
+    A, cones = program.A @ to_canonical, program.cones
     split = cones.polyhedral + sum(cones.soc)
     rows = links.shape[0] + np.arange(height) + balls.shape[0] * (np.arange(height) >= split)
     b = np.zeros(links.shape[0] + height + balls.shape[0])
     b[rows] = program.b
-    P = sp.csr_array(sp.block_diag([program.P, sp.diags_array(ridge)], "csr")[kept][:, kept])
+    P = sp.csr_array(sp.block_diag([program.P[kept][:, kept], sp.diags_array(ridge)], "csr"))
     P.eliminate_zeros()
     lifted = ConeProgram(
         P,
-        np.pad(program.c, (0, total - size))[kept],
-        sp.csr_array(sp.vstack([links, A[:split], balls, A[split:]], "csr")[:, kept]),
+        program.c @ to_canonical,
+        sp.vstack([links, A[:split], balls, A[split:]], "csr"),
         b,
         replace(cones, zero=cones.zero + links.shape[0], soc=(*cones.soc, *map(len, bounded))),
         program.constant,
-        np.searchsorted(kept, program.integers),
+        source[program.integers],
     )
-    return Lifted(lifted, kept[kept < size], rows, widths, size)
+    return Lifted(lifted, to_canonical, rows, widths)
 
 
 def proposals(

@@ -26,7 +26,9 @@ from svmopt.solvers.decomposition import decompose
 from svmopt.solvers.eigen import EIGENVECTOR, is_eigenproblem
 from svmopt.solvers.elimination import eliminate
 from svmopt.solvers.external import SOLVERS, ConeSolver
+from svmopt.solvers.highs import favours_dual, solve_highs_dual
 from svmopt.solvers.linear import solve_linear
+from svmopt.solvers.semidefinite import SEMIDEFINITE, has_few_variables
 
 BoxSolver = Callable[[BoxQP, float, Clock], Iterator[Answer]]
 
@@ -41,6 +43,10 @@ _ORDER = {
     "MIQP": ["scip"],
     "MISOCP": ["scip"],
 }
+_SEMIDEFINITE = [
+    (is_eigenproblem, EIGENVECTOR, "this SDP is a generalised eigenproblem"),
+    (has_few_variables, SEMIDEFINITE, "this SDP has few variables beside the order of its blocks"),
+]
 _LARGEST_INTERIOR_BLOCK = 40  # Clarabel's time grows with the sixth power of a semidefinite block's order
 
 
@@ -75,9 +81,10 @@ def routes(structure: Structure, settings: Settings) -> Iterator[Route]:
         reason = "the dual is a box QP with a cone for each bounded norm"
         yield Route("interior point", reason, partial(solve_bounded_norms, structure, qp, settings))
     lifted = cache(partial(lift, structure.canonical))
-    if settings.solver == "auto" and not structure.canonical.functions and is_eigenproblem(structure.canonical.program):
-        solve_it = partial(_from_cone, structure, lifted, EIGENVECTOR, settings)
-        yield Route(EIGENVECTOR.name, "this SDP is a generalised eigenproblem", solve_it)
+    if settings.solver == "auto" and not structure.canonical.functions:
+        for suits, solver, reason in _SEMIDEFINITE:
+            if suits(structure.canonical.program):
+                yield Route(solver.name, reason, partial(_from_cone, structure, lifted, solver, settings))
     for solver in cone_solvers(cone, structure.canonical.program, settings.solver):
         reason = f"a general {cone}" if structure.box is None else f"the cone route for a {cone}"
         reason = "chosen by the user" if solver.name == settings.solver else reason
@@ -149,6 +156,10 @@ def cone_answers(
         order = max(program.cones.psd)
         require_memory(8 * order**4, f"Clarabel on a semidefinite block of order {order}", "Use solver='scs'.")
     accuracy = max(settings.tol / 30 if solver.name == "scs" else min(settings.tol / 100, 1e-8), 1e-13)
+    if solver.name == "highs" and favours_dual(program):
+        answer = solve_highs_dual(program, accuracy, clock.remaining)
+        if answer.x is not None and answer.v is not None:
+            yield *lifted.split(answer.x), answer.v[lifted.rows], None
     unit = 1.0
     for is_retry in (False, True):
         scaled = replace(program, P=program.P / unit, c=program.c / unit)

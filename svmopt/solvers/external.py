@@ -11,7 +11,9 @@ import scipy.sparse as sp
 
 from svmopt.arrays import Array
 from svmopt.kernels import factorise
+from svmopt.solvers.answers import reported
 from svmopt.solvers.cones import ConeAnswer, ConeProgram
+from svmopt.solvers.highs import solve_highs
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,6 @@ class ConeSolver:
 @cache
 def _importable(module: str) -> bool:
     return importlib.util.find_spec(module) is not None
-
-
-def _answer(word: str, infeasible: bool, unbounded: bool, x: Any, v: Any, bound: float | None = None) -> ConeAnswer:
-    x, v = (None if part is None or not np.isfinite(part).all() else np.array(part, dtype=float) for part in (x, v))
-    if infeasible or unbounded:
-        return ConeAnswer("infeasible" if infeasible else "unbounded", word, x, v)
-    return ConeAnswer("failed" if x is None or (v is None and bound is None) else "answered", word, x, v, bound)
 
 
 def solve_clarabel(program: ConeProgram, accuracy: float, seconds: float) -> ConeAnswer:
@@ -60,7 +55,7 @@ def solve_clarabel(program: ConeProgram, accuracy: float, seconds: float) -> Con
     P, A = sp.csc_matrix(sp.triu(program.P)), sp.csc_matrix(program.A)
     result = clarabel.DefaultSolver(P, program.c, A, program.b, cones, settings).solve()
     word = str(result.status)
-    return _answer(word, "PrimalInfeasible" in word, "DualInfeasible" in word, result.x, result.z)
+    return reported(word, result.x, result.z, infeasible="PrimalInfeasible" in word, unbounded="DualInfeasible" in word)
 
 
 def solve_scs(program: ConeProgram, accuracy: float, seconds: float) -> ConeAnswer:
@@ -80,7 +75,8 @@ def solve_scs(program: ConeProgram, accuracy: float, seconds: float) -> ConeAnsw
     word = result["info"]["status"]
     if "interrupted" in word:
         raise KeyboardInterrupt
-    return _answer(word, "infeasible" in word, "unbounded" in word, result["x"], result["y"][np.argsort(order)])
+    v = result["y"][np.argsort(order)]
+    return reported(word, result["x"], v, infeasible="infeasible" in word, unbounded="unbounded" in word)
 
 
 def solve_ecos(program: ConeProgram, accuracy: float, seconds: float) -> ConeAnswer:
@@ -105,7 +101,8 @@ def solve_ecos(program: ConeProgram, accuracy: float, seconds: float) -> ConeAns
     flag = result["info"]["exitFlag"]
     if flag == -4:
         raise KeyboardInterrupt
-    return _answer(result["info"]["infostring"], flag in (1, 11), flag in (2, 12), result["x"][:size], v)
+    word = result["info"]["infostring"]
+    return reported(word, result["x"][:size], v, infeasible=flag in (1, 11), unbounded=flag in (2, 12))
 
 
 def solve_piqp(program: ConeProgram, accuracy: float, seconds: float) -> ConeAnswer:
@@ -126,44 +123,8 @@ def solve_piqp(program: ConeProgram, accuracy: float, seconds: float) -> ConeAns
     word, result = solver.solve().name, solver.result
     infeasible, unbounded = "PRIMAL_INFEASIBLE" in word, "DUAL_INFEASIBLE" in word
     if infeasible or unbounded:
-        return _answer(word, infeasible, unbounded, None, None)
-    return _answer(word, False, False, result.x, np.concatenate([result.y, result.z_u]))
-
-
-def solve_highs(program: ConeProgram, accuracy: float, seconds: float) -> ConeAnswer:
-    import highspy
-
-    A, size = program.A.tocsr(), len(program.c)
-    equality = np.arange(len(program.b)) < program.cones.zero
-    highs = highspy.Highs()
-    tolerance = max(accuracy, 1e-10)
-    options: dict[str, Any] = {"output_flag": False, "time_limit": seconds, "mip_rel_gap": accuracy, "mip_abs_gap": 0.0}
-    options |= {f"{kind}_feasibility_tolerance": tolerance for kind in ("primal", "dual", "mip")}
-    if A.nnz > 50_000 and not (program.P.nnz or len(program.integers)):
-        options["solver"] = "ipm"  # its crossover still gives exact zeros
-    for name, value in options.items():
-        highs.setOptionValue(name, value)
-    highs.addVars(size, np.full(size, -np.inf), np.full(size, np.inf))
-    highs.changeColsCost(size, np.arange(size, dtype=np.int32), program.c)
-    lower = np.where(equality, program.b, -np.inf)
-    if highs.addRows(len(lower), lower, program.b, A.nnz, A.indptr, A.indices, A.data) == highspy.HighsStatus.kError:
-        return ConeAnswer("failed", "it refuses entries this large")
-    whole = program.integers.astype(np.int32)
-    highs.changeColsIntegrality(len(whole), whole, np.ones(len(whole), np.uint8))
-    if program.P.nnz:
-        P = sp.csc_array(sp.tril(program.P))
-        highs.passHessian(size, P.nnz, highspy.HessianFormat.kTriangular, P.indptr, P.indices, P.data)
-    highs.run()
-    if highs.getModelStatus() == highspy.HighsModelStatus.kUnboundedOrInfeasible:  # only presolve leaves this open
-        highs.setOptionValue("presolve", "off")
-        highs.run()
-    word, solution = highs.modelStatusToString(highs.getModelStatus()), highs.getSolution()
-    if word in ("Infeasible", "Unbounded"):
-        return _answer(word, word == "Infeasible", word == "Unbounded", None, None)
-    x = solution.col_value if solution.value_valid else None
-    if len(whole):
-        return _answer(word, False, False, x, None, highs.getInfo().mip_dual_bound)
-    return _answer(word, False, False, x, -np.array(solution.row_dual) if solution.dual_valid else None)
+        return reported(word, None, None, infeasible=infeasible, unbounded=unbounded)
+    return reported(word, result.x, np.concatenate([result.y, result.z_u]))
 
 
 def solve_scip(program: ConeProgram, accuracy: float, seconds: float) -> ConeAnswer:
@@ -202,7 +163,9 @@ def solve_scip(program: ConeProgram, accuracy: float, seconds: float) -> ConeAns
     if word == "userinterrupt":
         raise KeyboardInterrupt
     values = [model.getVal(variable) for variable in x] if model.getNSols() else None
-    return _answer(word, word == "infeasible", word == "unbounded", values, None, model.getDualbound())
+    return reported(
+        word, values, None, model.getDualbound(), infeasible=word == "infeasible", unbounded=word == "unbounded"
+    )
 
 
 def square_root(P: Any) -> Any:
