@@ -4,13 +4,14 @@ import hashlib
 import inspect
 import json
 import sys
+from functools import partial
 from types import CodeType
 from typing import Any
 
 import joblib
 import numpy as np
 
-from svmopt.modeling.definitions import names_used
+from svmopt.modeling.definitions import Definition
 
 
 def canonical(value: Any) -> str:
@@ -45,10 +46,28 @@ def _plain(value: Any, described: set[Any]) -> Any:
         return [value.__qualname__, _release(value) or inner(_definition(value))]
     if isinstance(value, CodeType):
         return [value.co_code.hex(), value.co_names, inner(value.co_consts)]
+    if isinstance(value, Definition):
+        if value in described:
+            return value.name
+        described.add(value)
+        code = [_definition(f) if inspect.isfunction(f) else f for f in (value.primal, value.written_dual)]
+        data = [(name, argument.kind) for name, argument in value.data.items()]
+        return inner([value.task, value.linear, value.selects, value.options, data, code])
+    if isinstance(value, partial):
+        return inner([value.func, value.args, value.keywords])
+    if inspect.ismethod(value):
+        return inner([value.__func__, value.__self__])
+    if hasattr(value, "__wrapped__"):  # by functools.cache, or numba
+        return inner(value.__wrapped__)
     if hasattr(value, "get_params"):
         return inner([getattr(value, "formulation", type(value)), value.get_params(deep=False)])
     if hasattr(value, "fingerprint"):
         return value.fingerprint()
+    if not _release(type(value)) and hasattr(value, "__dict__"):  # pickle would only name the user's class
+        if id(value) in described:
+            return type(value).__qualname__
+        described.add(id(value))
+        return inner([type(value), vars(value)])
     try:
         return joblib.hash(value)
     except Exception:  # it does not pickle, as a lock or a wrapper made on the fly
@@ -73,6 +92,12 @@ def _definition(code: Any) -> Any:
             for name, member in vars(code).items()
         }
         return [code.__bases__, {name: m for name, m in members.items() if inspect.isfunction(m) or name[0] != "_"}]
-    used = {name: code.__globals__[name] for name in names_used(code.__code__) if name in code.__globals__}
+    used = {name: code.__globals__[name] for name in _names_used(code.__code__) if name in code.__globals__}
     enclosed = [cell.cell_contents for cell in code.__closure__ or ()]
     return [code.__code__, code.__defaults__, code.__kwdefaults__, used, enclosed]
+
+
+def _names_used(code: CodeType) -> list[str]:
+    """The globals and attributes that the code names, with those of the functions inside it."""
+    inner = [name for const in code.co_consts if isinstance(const, CodeType) for name in _names_used(const)]
+    return [*code.co_names, *inner]
