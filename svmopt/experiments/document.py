@@ -90,6 +90,13 @@ class _Loader(yaml.SafeLoader):  # type: ignore[misc]
         self._require(self.depth + levels <= MAX_DEPTH, f"values are nested more than {MAX_DEPTH} deep", event)
         return node
 
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError):  # PyYAML trusts a tag such as !!bool to suit its value
+            problem = f"{node.value!r:.60} is no {node.tag.rpartition(':')[2]}"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
+
     def _measure(self, node: Any) -> None:
         children = node.value if isinstance(node, yaml.SequenceNode) else []
         if isinstance(node, yaml.MappingNode):
@@ -123,7 +130,7 @@ def parse_value(text: str) -> Any:
     """One value, read as a config would read it."""
     try:
         return _Loader(text.encode()).get_single_data()
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         raise InputError(f"Cannot read the value {text!r}: {getattr(error, 'problem', error)}.") from None
 
 
@@ -145,7 +152,7 @@ def read_document(path: Path) -> Document:
         begun = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
         quoting = " Inside [...] or {...}, put a path with ${...} in quotes." if "got '{'" in error.problem else ""
         raise ConfigError(f"{path}:{error.problem_mark.line + 1}: {error.problem}{begun}.{quoting}") from None
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         raise ConfigError(f"{path} is not YAML text in UTF-8: {error}") from None
     return Document(content, path, dict(_lines(root, ())))
 

@@ -18,7 +18,7 @@ from multiprocessing.connection import wait
 from typing import Any
 
 import cloudpickle
-from joblib import cpu_count
+from joblib import cpu_count, parallel_config
 from joblib.externals.loky.backend import get_context
 from threadpoolctl import ThreadpoolController
 
@@ -272,7 +272,8 @@ def _serve(pipe: Any, parent: int, threads: int) -> None:
     _start_numba()
     gc.freeze()
     gc.enable()
-    with suppress(EOFError, ConnectionError):
+    # An estimator's n_jobs must start no processes: they would outlive this one by minutes.
+    with parallel_config("threading" if threads > 1 else "sequential"), suppress(EOFError, ConnectionError):
         while True:
             request = pipe.recv()
             try:

@@ -59,8 +59,10 @@ class References:
         from sklearn.base import clone
 
         found = self.code(name)
-        if not (hasattr(found, "fit") and hasattr(found, "get_params")):
-            raise InputError(f"{name} is no scikit-learn estimator: it needs fit and get_params.")
+        if not all(hasattr(found, method) for method in ("fit", "get_params", "__sklearn_tags__")):
+            raise InputError(
+                f"{name} is no scikit-learn estimator: it needs fit, and sklearn.base.BaseEstimator as a base."
+            )
         try:
             if not callable(found):
                 return clone(found).set_params(**params)

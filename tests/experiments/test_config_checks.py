@@ -100,6 +100,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}, 
         pytest.param(BOMB, 9, "expands to more than 100,000", id="aliases"),
         ("a: &a [*a]", 1, "refers to a value that holds it"),
         ("a: !!python/name:math.pi", 1, "could not determine a constructor"),
+        ("a: 1\nb: [!!bool maybe]", 2, "'maybe' is no bool"),
+        ("a: !!timestamp noon", 1, "'noon' is no timestamp"),
+        ("a: !!int ''", 1, "'' is no int"),
     ],
 )
 def test_a_mistake_is_placed_and_explained_before_any_work(project, text, line, says):
@@ -108,6 +111,13 @@ def test_a_mistake_is_placed_and_explained_before_any_work(project, text, line, 
 
     assert f"c.yaml:{line}: " in str(raised.value) and says in str(raised.value)
     assert not project.out.exists()
+
+
+def test_a_class_without_scikit_learns_base_is_refused(project):
+    project.write("duck.py", "class Duck:\n    fit = predict = get_params = set_params = lambda self, *_, **__: self")
+
+    with pytest.raises(InputError, match="BaseEstimator as a base"):
+        run(project.write("c.yaml", MOONS + "models: [{estimator: 'duck.py:Duck'}]"))
 
 
 def test_several_mistakes_are_reported_at_once(project):

@@ -275,6 +275,14 @@ def test_workers_do_not_outlive_their_run(project, stop):
     assert project.fits() and b"Traceback" not in said
 
 
+def test_an_estimators_own_jobs_do_not_outlive_the_run(project):
+    model = {"estimator": "sklearn.ensemble.BaggingClassifier", "params": {"n_jobs": 2}}
+    config = project.write("c.yaml", json.dumps(experiment(model, folds=2)))
+
+    # The pipes close once every process has ended, and joblib's would wait five minutes for more work.
+    subprocess.run([*COMMAND, config, "--out", project.out, "-j2"], capture_output=True, check=True, timeout=120)
+
+
 @posix_only
 def test_a_scheduler_that_loses_a_worker_gives_the_same_scores(project, shared_out, tmp_path_factory):
     pytest.importorskip("distributed")
