@@ -4,10 +4,16 @@ import re
 import shlex
 import subprocess
 import sys
+import textwrap
 
+import numpy as np
+import pandas as pd
 import pytest
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, make_moons
 from support import ROOT
+
+from svmopt import experiments, registry
+from svmopt.cli import main
 
 README = ROOT / "README.md"
 PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
@@ -48,10 +54,15 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     table = load_breast_cancer(as_frame=True).frame.rename(columns={"target": "class"}).iloc[::5, -6:]
     (tmp_path / "data").mkdir()
-    for name in ("credit.csv", "new.csv", "data/credit.csv"):
+    for name in ("credit.csv", "new.csv", "held_out.csv", "data/credit.csv"):
         table.to_csv(tmp_path / name, index_label="id")
     (tmp_path / "variant.py").write_text(blocks(README, "python")[0].partition("\nX, y =")[0])
     (tmp_path / "study.yaml").write_text(blocks(ROOT / "docs" / "experiments.md", "yaml")[0])
+    # As in Musk: a molecule, one of its shapes, the features and the class.
+    shapes = [
+        f"M{row // 3},M{row // 3}_{row % 3},{row % 7},{row % 3 * (row // 3 % 2)},{row // 3 % 2}.\n" for row in range(36)
+    ]
+    (tmp_path / "musk1.data").write_text("".join(shapes))
     return tmp_path
 
 
@@ -63,11 +74,66 @@ def test_a_page_runs_in_order(page, folder):
         assert blocks(README, "text")[0] in printed
 
 
-def test_the_readme_commands_run(tmp_path):
-    lines = [line for block in blocks(README, "sh") for line in block.splitlines() if line.startswith("svmopt ")]
-    assert lines
-    for line in lines:
-        assert python(tmp_path, "-m", *shlex.split(line, comments=True))
+def commands(page):
+    """The page's svmopt commands. Those for a Dask cluster are run by tests/experiments/test_reruns.py."""
+    lines = [line for block in blocks(page, "sh") for line in block.splitlines()]
+    return [
+        shlex.split(line, comments=True) for line in lines if line.startswith("svmopt ") and "--scheduler" not in line
+    ]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+def test_a_pages_commands_run_in_order(page, folder, monkeypatch, capsys):
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(registry, "_registered", {})
+    for words in commands(page):
+        with pytest.raises(SystemExit) as stop:
+            main(words[1 : words.index(">") if ">" in words else None])
+        printed, said = capsys.readouterr()
+        assert stop.value.code == 0 and printed and "warning:" not in said, (words, printed, said)
+        if words[-1].endswith(".py"):
+            compile(printed, words[-1], "exec")
+
+
+def fragment(page, start):
+    """The page's piece of a config that starts so, as it is written."""
+    (block,) = [block for block in blocks(ROOT / "docs" / page, "yaml") if block.startswith(start)]
+    return textwrap.indent(block, "    ")
+
+
+def run_config(folder, text):
+    (folder / "piece.yaml").write_text(text + "evaluation: {test_size: 0.3, inner_folds: 2}\n")
+    return experiments.run(folder / "piece.yaml", verbose=False)
+
+
+def test_the_extra_inputs_reach_their_models(tmp_path):
+    X, y = make_moons(60, noise=0.2, random_state=0)
+    features = pd.DataFrame(X, columns=["a", "b"])
+    features.assign(weight=1 + y, dose=X[:, 0] * y, outcome=X.sum(axis=1), label=y).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    features[:10].to_csv(tmp_path / "other_digits.csv", index=False)
+    np.savetxt(tmp_path / "radii.csv", np.linspace(0, 0.1, 60))
+    models = "models: [c_svm, svm_plus, robust_svm, universum_svm, {formulation: knowledge_svm, scale: none}]\n"
+
+    results = run_config(tmp_path, f"datasets:\n  - path: t.csv\n{fragment('experiments.md', 'data:')}{models}")
+
+    assert len(results) == 5 and results["certified"].all() and (results["n_features"] == 2).all()
+
+
+def test_the_model_that_names_code_runs(tmp_path):
+    (tmp_path / "kernels.py").write_text("from sklearn.metrics.pairwise import chi2_kernel as chi_square\n")
+    data = "datasets: [{path: 'builtin:digits', classes: [3, 8], sample: 80}]\n"
+
+    (row,) = run_config(tmp_path, f"{data}models:\n{fragment('experiments.md', '- name: RFE')}").to_dict("records")
+
+    assert row["n_features"] in (8, 32) and row["certified"]
+
+
+def test_the_generated_data_sets_are_planned(tmp_path):
+    (tmp_path / "piece.yaml").write_text(f"models: [twin_svm]\ndatasets:\n{fragment('claims.md', '- {path')}")
+
+    assert len(experiments.run(tmp_path / "piece.yaml", dry_run=True, verbose=False)) == 2
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "notebooks" / "README.md"], ids=lambda p: str(p.relative_to(ROOT)))
