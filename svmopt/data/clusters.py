@@ -46,10 +46,6 @@ class Clusters:
             X[members] = (centre + X[members] @ root).round()
         return X, self.side(self.centres)[cluster]
 
-    def separability(self, X: Array, y: Array) -> float:
-        """The share of points on their label's side of the plane. The best classifier does better."""
-        return float(np.mean(self.side(X) == y))
-
 
 def make_ndc(
     n_samples: int = 1000, n_features: int = 32, centres: int = 20, expansion: float = 10.0, random_state: int = 0

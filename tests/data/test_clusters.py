@@ -27,7 +27,8 @@ def test_expansion_lowers_separability():
     def separability(expansion):
         rng = np.random.default_rng(0)
         clusters = Clusters.draw(rng, 32, 20, expansion)
-        return clusters.separability(*clusters.sample(rng, 5000))
+        X, y = clusters.sample(rng, 5000)
+        return np.mean(clusters.side(X) == y)
 
     assert separability(0.01) > 0.99 > separability(3) > separability(30) > 0.5
 
