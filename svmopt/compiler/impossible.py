@@ -5,7 +5,7 @@ import scipy.optimize
 
 from svmopt.arrays import Array
 from svmopt.compiler.canonical import Canonical, FunctionColumns
-from svmopt.compiler.routes import Impossible
+from svmopt.compiler.claims import Impossible
 from svmopt.errors import InfeasibleError, Overlap, SvmoptError, UnboundedError
 from svmopt.kernels import dense
 from svmopt.modeling.views import View

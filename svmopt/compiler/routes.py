@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from svmopt.arrays import Array
 from svmopt.compiler import starts
 from svmopt.compiler.bounded_norms import bounded_norms, solve_bounded_norms
+from svmopt.compiler.claims import checked
 from svmopt.compiler.conic import Lifted, lift, proposals
 from svmopt.compiler.duality import Proposal, proposal_from
 from svmopt.compiler.repair import Structure
@@ -29,8 +30,10 @@ from svmopt.solvers.external import SOLVERS, ConeSolver
 from svmopt.solvers.highs import favours_dual, solve_highs_dual
 from svmopt.solvers.linear import solve_linear
 from svmopt.solvers.semidefinite import SEMIDEFINITE, has_few_variables
+from svmopt.solvers.units import in_other_units
 
 BoxSolver = Callable[[BoxQP, float, Clock], Iterator[Answer]]
+Reading = tuple[Array, list[Array], Array, float | None]
 
 # HiGHS alone gives an LP exact zeros, but reports wrong QP answers as optimal, so it gets a QP only if forced.
 _ORDER = {
@@ -48,18 +51,6 @@ _SEMIDEFINITE = [
     (has_few_variables, SEMIDEFINITE, "this SDP has few variables beside the order of its blocks"),
 ]
 _LARGEST_INTERIOR_BLOCK = 40  # Clarabel's time grows with the sixth power of a semidefinite block's order
-
-
-class Impossible(Stuck):
-    """A solver's claim that the problem is infeasible or unbounded, with its evidence in the canonical form."""
-
-    def __init__(self, status: str, evidence: Array | None, proven: bool) -> None:
-        super().__init__(f"reported the problem {status}")
-        self.status, self.evidence, self.proven = status, evidence, proven
-
-
-class FalseProof(Stuck):
-    """Such a claim, on a ray that fails our check."""
 
 
 @dataclass(frozen=True)
@@ -147,41 +138,44 @@ def _from_cone(
         yield from proposals(structure, x, weights, v, bound)
 
 
-def cone_answers(
-    structure: Structure, lifted: Lifted, solver: ConeSolver, settings: Settings
-) -> Iterator[tuple[Array, list[Array], Array, float | None]]:
+def cone_answers(structure: Structure, lifted: Lifted, solver: ConeSolver, settings: Settings) -> Iterator[Reading]:
     """The point, weights, multipliers and integer bound; then, if asked again, a more accurate set."""
+    try:
+        yield from _tries(structure, lifted, solver, settings)
+    except SvmoptError:
+        raise
+    except (ValueError, RuntimeError) as error:
+        raise Stuck(f"failed with {error}") from error
+
+
+def _tries(structure: Structure, lifted: Lifted, solver: ConeSolver, settings: Settings) -> Iterator[Reading]:
     program, clock = lifted.program, settings.clock
     if solver.name == "clarabel" and program.cones.psd:
         order = max(program.cones.psd)
         require_memory(8 * order**4, f"Clarabel on a semidefinite block of order {order}", "Use solver='scs'.")
     accuracy = max(settings.tol / 30 if solver.name == "scs" else min(settings.tol / 100, 1e-8), 1e-13)
-    if solver.name == "highs" and favours_dual(program):
-        answer = solve_highs_dual(program, accuracy, clock.remaining)
+
+    def readings(answer: ConeAnswer, unit: float = 1.0) -> Iterator[Reading]:
         if answer.x is not None and answer.v is not None:
-            yield *lifted.split(answer.x), answer.v[lifted.rows], None
+            bound = None if answer.bound is None else answer.bound * unit
+            yield *lifted.split(answer.x), answer.v[lifted.rows] * unit, bound
+
+    if solver.name == "highs" and favours_dual(program):
+        yield from readings(solve_highs_dual(program, accuracy, clock.remaining))
     unit = 1.0
     for is_retry in (False, True):
         scaled = replace(program, P=program.P / unit, c=program.c / unit)
-        try:
-            answer = solver.solve(scaled, accuracy, clock.remaining)
-        except SvmoptError:
-            raise
-        except (ValueError, RuntimeError) as error:
-            raise Stuck(f"failed with {error}") from error
+        answer = solver.solve(scaled, accuracy, clock.remaining)
         if is_retry and answer.status != "answered":
             return
         if answer.status in ("infeasible", "unbounded"):
-            raise _impossible(answer, lifted)
+            yield from readings(in_other_units(solver, program, accuracy, clock.remaining))
+            raise checked(answer, lifted)
         if len(program.integers) and answer.x is not None:
             answer = _with_integers_fixed(scaled, answer, structure.canonical.relaxed_cone, accuracy)
         if answer.x is None or answer.v is None:
             raise Stuck(f"gave no answer ({answer.word})")
-        yield (
-            *lifted.split(answer.x),
-            answer.v[lifted.rows] * unit,
-            None if answer.bound is None else answer.bound * unit,
-        )
+        yield from readings(answer, unit)
         if clock.expired or "max_iters" in answer.word:
             return
         # Solvers stop on absolute tolerances too, so the second try sees an objective of about one.
@@ -200,25 +194,3 @@ def _with_integers_fixed(program: ConeProgram, answer: ConeAnswer, cone: str, ac
         raise Stuck("gave integers that are feasible only within its tolerance")
     exact.x[program.integers] = whole
     return replace(answer, x=exact.x, v=np.delete(exact.v, slice(zero, zero + len(whole))))
-
-
-def _impossible(answer: ConeAnswer, lifted: Lifted) -> Stuck:
-    """Check the solver's ray, since solvers also say this of problems that are merely badly scaled."""
-    program, (sizes, column_sizes) = lifted.program, lifted.program.sizes
-    if answer.status == "infeasible" and answer.v is not None:
-        ray = program.cones.nearby(answer.v, dual=True)
-        typical, evidence, costs = abs(ray) + abs(ray).mean(), ray[lifted.rows], program.b
-        leaks = abs(ray @ program.A) / np.maximum(column_sizes @ typical, 1e-300)
-    elif answer.status == "unbounded" and answer.x is not None:
-        ray, slack = answer.x, -(program.A @ answer.x)
-        typical, evidence, costs = abs(ray) + abs(ray).mean(), lifted.split(ray)[0], program.c
-        rows = abs(slack - program.cones.nearby(slack)) / np.maximum(
-            program.cones.largest_in_each(sizes @ typical), 1e-300
-        )
-        leaks = np.append(rows, abs(program.P @ ray) / np.maximum(abs(program.P) @ typical, 1e-300))
-    else:
-        return Impossible(answer.status, None, False)
-    leak, gain = leaks.max(initial=0.0), -(costs @ ray) / (abs(costs) @ typical)
-    if not gain > 100 * leak + 1e-14:
-        return FalseProof(f"called the problem {answer.status}, on a proof that does not hold")
-    return Impossible(answer.status, evidence, bool(leak <= 1e-9))

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from svmopt.compiler.claims import FalseProof, Impossible
 from svmopt.compiler.impossible import explain
 from svmopt.compiler.repair import Judged, Structure
-from svmopt.compiler.routes import FalseProof, Impossible, routes
+from svmopt.compiler.routes import routes
 from svmopt.compiler.settings import NEAR_MISS, Settings
 from svmopt.diagnostics.record import Attempt
 from svmopt.errors import SolverError, TooLargeError

@@ -2,7 +2,7 @@
 
 import importlib.util
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -11,9 +11,11 @@ import scipy.sparse as sp
 
 from svmopt.arrays import Array
 from svmopt.kernels import factorise
-from svmopt.solvers.answers import reported
-from svmopt.solvers.cones import ConeAnswer, ConeProgram
+from svmopt.solvers.answers import Solve, infeasible_or_unbounded, reported
+from svmopt.solvers.clock import Clock
+from svmopt.solvers.cones import ConeAnswer, ConeProgram, Cones
 from svmopt.solvers.highs import solve_highs
+from svmopt.threads import serial_blas
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class ConeSolver:
     name: str
     module: str
     cones: tuple[str, ...]
-    solve: Callable[[ConeProgram, float, float], ConeAnswer]
+    solve: Solve
 
     @property
     def installed(self) -> bool:
@@ -33,6 +35,15 @@ class ConeSolver:
 @cache
 def _importable(module: str) -> bool:
     return importlib.util.find_spec(module) is not None
+
+
+def _paced(run: Callable[[int], Any], most: int, seconds: float) -> Any:
+    """For a solver that has no time limit: time one iteration, then allow as many as fit."""
+    if np.isinf(seconds):
+        return run(most)
+    clock, first = Clock(seconds), run(1)
+    # That run also factored for a starting point, and set itself up.
+    return first if clock.expired else run(min(most, 2 + int(2.5 * clock.remaining / clock.seconds)))
 
 
 def solve_clarabel(program: ConeProgram, accuracy: float, seconds: float) -> ConeAnswer:
@@ -53,7 +64,8 @@ def solve_clarabel(program: ConeProgram, accuracy: float, seconds: float) -> Con
     settings.tol_gap_abs = accuracy / 100
     settings.tol_infeas_abs = settings.tol_infeas_rel = 1e-12  # the default calls a large C unbounded
     P, A = sp.csc_matrix(sp.triu(program.P)), sp.csc_matrix(program.A)
-    result = clarabel.DefaultSolver(P, program.c, A, program.b, cones, settings).solve()
+    with serial_blas() as settings.max_threads:
+        result = clarabel.DefaultSolver(P, program.c, A, program.b, cones, settings).solve()
     word = str(result.status)
     return reported(word, result.x, result.z, infeasible="PrimalInfeasible" in word, unbounded="DualInfeasible" in word)
 
@@ -61,6 +73,9 @@ def solve_clarabel(program: ConeProgram, accuracy: float, seconds: float) -> Con
 def solve_scs(program: ConeProgram, accuracy: float, seconds: float) -> ConeAnswer:
     import scs
 
+    if not len(program.b):  # SCS needs a row, so it gets 0 <= 1
+        padded = replace(program, A=sp.csr_array((1, len(program.c))), b=np.ones(1), cones=Cones(nonneg=1))
+        return replace(solve_scs(padded, accuracy, seconds), v=np.zeros(0))
     given, order = program.cones, np.arange(len(program.b))
     for size, rows in zip(given.psd, given.psd_rows(), strict=True):  # SCS packs the other triangle
         column, row = np.triu_indices(size)
@@ -95,8 +110,9 @@ def solve_ecos(program: ConeProgram, accuracy: float, seconds: float) -> ConeAns
         c, soc = np.append(c, 1.0), [*soc, added]
     dims, zero = {"l": given.nonneg, "q": soc, "e": given.exp}, given.zero
     equalities = (sp.csc_matrix(A[:zero]), b[:zero]) if zero else ()
-    tolerances = {"abstol": accuracy / 100, "reltol": accuracy, "feastol": accuracy, "max_iters": 200}
-    result = ecos.solve(c, sp.csc_matrix(A[zero:]), b[zero:], dims, *equalities, verbose=False, **tolerances)
+    tolerances = {"abstol": accuracy / 100, "reltol": accuracy, "feastol": accuracy, "verbose": False}
+    data = (c, sp.csc_matrix(A[zero:]), b[zero:], dims, *equalities)
+    result = _paced(lambda most: ecos.solve(*data, max_iters=most, **tolerances), 200, seconds)
     v = np.delete(np.concatenate([result["y"], result["z"]]), np.arange(split, split + added))[order]
     flag = result["info"]["exitFlag"]
     if flag == -4:
@@ -120,7 +136,12 @@ def solve_piqp(program: ConeProgram, accuracy: float, seconds: float) -> ConeAns
     solver.setup(
         layout(program.P), program.c, layout(A[:zero]), program.b[:zero], layout(A[zero:]), free, program.b[zero:]
     )
-    word, result = solver.solve().name, solver.result
+
+    def run(most: int) -> Any:
+        settings.max_iter = most
+        return solver.solve()
+
+    word, result = _paced(run, 250, seconds).name, solver.result
     infeasible, unbounded = "PRIMAL_INFEASIBLE" in word, "DUAL_INFEASIBLE" in word
     if infeasible or unbounded:
         return reported(word, None, None, infeasible=infeasible, unbounded=unbounded)
@@ -162,10 +183,12 @@ def solve_scip(program: ConeProgram, accuracy: float, seconds: float) -> ConeAns
     word = model.getStatus()
     if word == "userinterrupt":
         raise KeyboardInterrupt
+    if word == "inforunbd":
+        return infeasible_or_unbounded(word, solve_scip, program, accuracy, seconds)
+    if word in ("infeasible", "unbounded"):  # its values are then a point, and no ray
+        return ConeAnswer(word, word)
     values = [model.getVal(variable) for variable in x] if model.getNSols() else None
-    return reported(
-        word, values, None, model.getDualbound(), infeasible=word == "infeasible", unbounded=word == "unbounded"
-    )
+    return reported(word, values, None, model.getDualbound())
 
 
 def square_root(P: Any) -> Any:

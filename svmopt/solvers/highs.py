@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmopt.solvers.answers import reported
+from svmopt.solvers.answers import infeasible_or_unbounded, reported
 from svmopt.solvers.cones import ConeAnswer, ConeProgram
 from svmopt.solvers.linear_duals import BoundedLP, LinearDual
 
@@ -25,12 +25,14 @@ def solve_highs(program: ConeProgram, accuracy: float, seconds: float) -> ConeAn
     elif program.A.nnz > 50_000 and not len(whole):
         highs.setOptionValue("solver", "ipm")  # its crossover still gives exact zeros
     highs.run()
-    if highs.getModelStatus() == highspy.HighsModelStatus.kUnboundedOrInfeasible:
-        highs.setOptionValue("presolve", "off")
-        highs.run()
     word, solution = highs.modelStatusToString(highs.getModelStatus()), highs.getSolution()
-    if word in ("Infeasible", "Unbounded"):
-        return ConeAnswer("infeasible" if word == "Infeasible" else "unbounded", word)
+    if highs.getModelStatus() == highspy.HighsModelStatus.kUnboundedOrInfeasible:
+        return infeasible_or_unbounded(word, solve_highs, program, accuracy, seconds)
+    if word == "Infeasible":
+        return ConeAnswer("infeasible", word)
+    if word == "Unbounded":
+        _, has_ray, ray = (None, False, None) if len(whole) or program.P.nnz else highs.getPrimalRay()
+        return reported(word, ray if has_ray else None, None, unbounded=True)
     x = solution.col_value if solution.value_valid else None
     if len(whole):
         return reported(word, x, None, highs.getInfo().mip_dual_bound)
