@@ -4,7 +4,7 @@ Squared losses on some rows make a new norm on the weights. In its coordinates t
 better conditioned box QP.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -18,6 +18,7 @@ from svmopt.solvers.box import Answer, BoxQP, KernelTerm
 from svmopt.threads import serial_blas
 
 Smaller = tuple[BoxQP, Callable[[Answer], Answer]]
+_SLAB = 8192
 
 
 def eliminate(qp: BoxQP) -> Smaller | None:
@@ -30,7 +31,37 @@ def eliminate(qp: BoxQP) -> Smaller | None:
     if qp.is_linear:
         return _in_weights(qp, squared, absorbed)
     points = sum(len(term.points) for term in qp.terms)  # with more variables than that, K is the cheaper form
-    return _by_schur_complement(qp, squared, absorbed) if 800 < qp.size <= min(4000, points + 10) else None
+    if qp.size <= points + 10:
+        return _by_schur_complement(qp, squared, absorbed) if 800 < qp.size <= 4000 else None
+    is_graph = len(qp.terms) == 1 and not absorbed.any() and squared.sum() > points
+    flops = 2 * points**2 * (points / 3 + qp.size - squared.sum())
+    return _in_points(qp, squared, absorbed) if is_graph and flops <= 5e10 else None
+
+
+def _in_points(qp: BoxQP, squared: Array, absorbed: Array) -> Smaller | None:
+    """With more squared losses than points, as on a graph's edges: for M = S'S / D, K becomes (I + K M)^-1 K."""
+    (term,), kept = qp.terms, qp.subset(np.flatnonzero(~squared))
+    S_gone, S_kept, D, p = term.S[squared], term.S[~squared], qp.D[squared], qp.p[squared]
+    K = term.gram.block(term.points)
+    K /= term.curvature
+    system = S_gone.T @ (sp.diags_array(1 / D) @ S_gone) @ K
+    system.flat[:: len(K) + 1] += 1
+    with serial_blas.lifted(len(K) > 500):
+        factor, pivots, failed = scipy.linalg.lapack.dgetrf(system.T, overwrite_a=True)
+        if failed:
+            return None
+        values = scipy.linalg.lapack.dgetrs(factor, pivots, (S_kept @ K).T, overwrite_b=True)[0]
+    pull = -(p / D) @ S_gone
+    centre = scipy.linalg.lapack.dgetrs(factor, pivots, K @ pull)[0]
+    constant = qp.constant + (p @ (p / D) - pull @ centre) / 2
+    smaller = _over(kept, stored_gram(S_kept @ values), absorbed, kept.p + S_kept @ centre, constant)
+
+    def restore(answer: Answer) -> Answer:
+        a = np.empty(qp.size)
+        a[squared], a[~squared] = -(p + S_gone @ (centre + values @ answer.a)) / D, answer.a
+        return Answer(a, answer.shifts)
+
+    return smaller, restore
 
 
 def _by_schur_complement(qp: BoxQP, squared: Array, absorbed: Array) -> Smaller | None:
@@ -79,35 +110,42 @@ def _in_weights(qp: BoxQP, squared: Array, absorbed: Array) -> Smaller | None:
     if width > 2 * qp.size or (qp.size + width) * width > 1.5e8:
         return None
 
-    def rows(which: Array) -> tuple[BoxQP, Array]:
-        part = qp.subset(np.flatnonzero(which))
-        G = part.features([rows_of(term.gram.features(), term.points) for term in part.terms])
-        return part, np.hstack([dense(G), part.E[absorbed].T])
+    def slabs(which: Array) -> Iterator[tuple[BoxQP, Array]]:
+        """Some variables at a time, with their features and absorbed equalities: all at once would copy the data."""
+        rows = np.flatnonzero(which)
+        for start in range(0, len(rows), _SLAB):
+            part = qp.subset(rows[start : start + _SLAB])
+            features = part.features([rows_of(term.gram.features(), term.points) for term in part.terms])
+            yield part, np.hstack([dense(features), part.E[absorbed].T])
 
-    (gone, B_gone), (kept, B_kept) = rows(squared), rows(~squared)
-    B_gone /= np.sqrt(gone.D)[:, None]
+    kept = replace(qp, terms=[]).subset(np.flatnonzero(~squared))
+    pull, constant = np.append(np.zeros(width), qp.e[absorbed]), qp.constant
+    normal, G = np.diag(1.0 * (np.arange(len(pull)) < width)).T, np.empty((kept.size, len(pull)))
     with serial_blas.lifted(width > 300):
-        normal = scipy.linalg.blas.dsyrk(1.0, B_gone.T, lower=True)
-        normal[np.arange(width), np.arange(width)] += 1
+        for part, B in slabs(squared):
+            B /= np.sqrt(part.D)[:, None]
+            normal = scipy.linalg.blas.dsyrk(1.0, B.T, 1.0, normal, lower=True, overwrite_c=True)
+            pull += (part.p / np.sqrt(part.D)) @ B
+            constant += float(part.p @ (part.p / part.D)) / 2
         L, failed = scipy.linalg.lapack.dpotrf(normal, lower=True, overwrite_a=True)
         if failed:
             return None
-        G = scipy.linalg.solve_triangular(L, B_kept.T, lower=True, overwrite_b=True, check_finite=False).T
+        divided = partial(scipy.linalg.solve_triangular, L, lower=True, check_finite=False)
+        for number, (_, B) in enumerate(slabs(~squared)):
+            G[number * _SLAB : (number + 1) * _SLAB] = divided(B.T, overwrite_b=True).T
         is_wide = width > 400 and len(G) <= 3 * width
         gram = stored_gram(G @ G.T) if is_wide else Linear().gram(G, np.arange(len(G)))
-    pull = (gone.p / np.sqrt(gone.D)) @ B_gone
-    pull[width:] += qp.e[absorbed]
-    centre = scipy.linalg.solve_triangular(L, pull, lower=True, check_finite=False)
-    constant = qp.constant + (gone.p @ (gone.p / gone.D) - centre @ centre) / 2
-    smaller = _over(kept, gram, absorbed, kept.p - G @ centre, constant)
+    centre = divided(pull)
+    smaller = _over(kept, gram, absorbed, kept.p - G @ centre, constant - centre @ centre / 2)
 
     def restore(answer: Answer) -> Answer:
-        moved = -(answer.a @ G) if answer.weights is None else answer.weights[0]
-        u = scipy.linalg.solve_triangular(L, centre + moved, lower=True, trans="T", check_finite=False)
-        a, shifts = np.empty(qp.size), np.empty(len(qp.E))
-        a[squared], a[~squared] = (B_gone @ u) / np.sqrt(gone.D) - gone.p / gone.D, answer.a
+        u = divided(centre + (-(answer.a @ G) if answer.weights is None else answer.weights[0]), trans="T")
+        a, shifts = np.zeros(qp.size), np.empty(len(qp.E))
         shifts[absorbed], shifts[~absorbed] = u[width:], answer.shifts
         parts = zip(np.split(u[:width], np.cumsum(widths)[:-1]), qp.terms, strict=True)
-        return Answer(a, shifts, [w / np.sqrt(term.curvature) for w, term in parts])
+        weights = [w / np.sqrt(term.curvature) for w, term in parts]
+        a[squared] = (shifts @ qp.E - qp.gradient(a, weights))[squared] / qp.D[squared]
+        a[~squared] = answer.a
+        return Answer(a, shifts, weights)
 
     return smaller, restore
