@@ -15,11 +15,12 @@ from svmopt import Labels, Outcome, Points, Positive, Program, Space, Stages, cl
 from ..blocks import hinge
 from ..polyhedra import Polyhedron, nonempty, polyhedra
 from ..survey.knowledge_svm import implications
-from .linear_programming_svm import one_norm_dual
+from .linear_programming_svm import one_norm_dual, require_features
 
 
 def kernelised(space: Space, X: Points, knowledge: Any) -> list[Polyhedron]:
     """The sets {t: k(Q, X) t <= d}."""
+    require_features(space, knowledge)
     return [Polyhedron(space.gram(Q, X), d, label) for Q, d, label in polyhedra(knowledge, X.shape[1])]
 
 

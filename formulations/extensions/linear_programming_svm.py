@@ -15,6 +15,12 @@ def design(space: Space, basis: Points) -> Space:
     return space if space.is_linear else space.empirical(basis)
 
 
+def require_features(space: Space, knowledge: Any) -> None:
+    """Knowledge is stated in the features. Choosing columns is refused where a precomputed kernel hides them."""
+    if knowledge is not None:
+        space.exact.using(columns=[0])
+
+
 def one_norm_dual(
     space: Space, X: Points, y: Labels, C: float, pulls: Sequence[Any] = (), gain: Expression = 0, **limits: Any
 ) -> Program:

@@ -74,9 +74,14 @@ def multiple_kernel_svm_dual(space: Space, X: Points, y: Labels, *, kernels: Seq
     )
 
 
-def whitened(spaces: list[Space], scales: Array, X: Points) -> tuple[Array, list[Array]]:
+def whitened(spaces: list[Space], scales: Array, X: Points, nonnegative: bool) -> tuple[Array, list[Array]]:
     """F, and matrices G_m that sum to I, with K_m = F G_m F'. The cone then has an interior, and a sane scale."""
     grams = [own.gram(X) / scale for own, scale in zip(spaces, scales, strict=True)]
+    require(
+        nonnegative or sum(K.mean() > 1 - 1e-3 for K in grams) < 2,
+        "Two of the kernels are constant on these rows to one part in 1,000, so weights of either sign would cancel "
+        "them down to rounding. Standardise X, which removes a large offset or constant column, or set nonnegative.",
+    )
     values, vectors = np.linalg.eigh(np.sum(grams, axis=0))
     kept = values > 1e-9 * values[-1]
     require(kept.any(), "Every kernel is zero on these rows. Add another, such as 'rbf'.")
@@ -111,7 +116,7 @@ def kernel_learning_sdp(
             "multiple_kernel_svm, or a sample of the rows."
         )
     spaces, scales = candidates(space, X, kernels)
-    F, grams = whitened(spaces, scales, X)
+    F, grams = whitened(spaces, scales, X, nonnegative)
     mu, h = cp.Variable(len(spaces), name="mu"), cp.Variable(F.shape[1], name="h")
     t, b = cp.Variable((1, 1), name="t"), cp.Variable(name="b")
     K = sum(mu[m] * gram for m, gram in enumerate(grams))
@@ -135,7 +140,7 @@ def kernel_learning_sdp(
 def kernel_learning_sdp_dual(
     space: Space, X: Points, y: Labels, *, kernels: Sequence[Any], C: float, nonnegative: bool
 ) -> Program:
-    F, grams = whitened(*candidates(space, X, kernels), X)
+    F, grams = whitened(*candidates(space, X, kernels), X, nonnegative)
     (alpha, box), s = balanced_box(y, C), cp.Variable(name="s")
     Z, theta = cp.Variable(grams[0].shape, symmetric=True, name="Z"), F.T @ cp.multiply(y, alpha)
     traces = cp.hstack([cp.sum(cp.multiply(gram, Z)) for gram in grams]) / 2

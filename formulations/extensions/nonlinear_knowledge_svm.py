@@ -9,7 +9,7 @@ import numpy as np
 from svmopt import Array, InputError, Labels, NonNegative, Points, Positive, Program, Space, classifier, require
 
 from ..blocks import hinge
-from .linear_programming_svm import design, one_norm_dual
+from .linear_programming_svm import design, one_norm_dual, require_features
 
 
 class Region(NamedTuple):
@@ -72,6 +72,7 @@ def nonlinear_knowledge_svm(
     Nothing is promised between mesh points. A kernel centred on X cannot follow a rule that lies far from the data;
     `mesh_in_basis` centres it on the meshes too.
     """
+    require_features(space, knowledge)
     known = regions(X, knowledge)
     f = surfaces(space, X, known, mesh_in_basis).function()
     xi, constraints = hinge(cp.multiply(y, f(X)))

@@ -20,6 +20,12 @@ def influence(space: Space, X: Points, y: Labels) -> tuple[Array, Array]:
     return Q0 / sizes, sizes
 
 
+def price(Q0: Array) -> float:
+    """Nothing, unless some point is all but out of its class's reach: alpha would then grow past double precision."""
+    support = Q0.max(axis=1)
+    return 1e-6 * bool(((support > 0) & (support < 1e-4)).any())
+
+
 @classifier(
     source="Weston (1999)",
     equations=range(113, 117),
@@ -30,21 +36,28 @@ def loo_svm(space: Space, X: Points, y: Labels) -> Stages:
     """Minimise a bound on the leave-one-out error: each point must be classified by the others.
 
     It has no parameter but the kernel, and no intercept. Of the optimal alpha, that whose largest influences on other
-    points sum to least is returned. Nothing limits alpha: a very narrow kernel makes it too large to certify.
+    points sum to least is returned. If the kernel is so narrow that a point's best support is under 1e-4 of its
+    supporter's largest influence, 1e-6 times that sum joins the objective, which keeps alpha finite.
     """
     Q0, sizes = influence(space, X, y)
     alpha = cp.Variable(len(y), name="alpha")
     xi, margins = hinge(Q0 @ alpha)
-    constraints = {**margins, "sign": alpha >= 0}
-    best = least = yield Program(name="bound", minimize=cp.sum(xi), subject_to=constraints)
-    if best.diagnostics.certified and best[alpha].max() < 1e6:  # beyond that, rounding blurs the optimal set
-        optimal = cp.sum(xi) <= best.objective
-        least = yield Program(name="least sum", minimize=cp.sum(alpha), subject_to={**constraints, "optimal": optimal})
-    return Outcome(space.fixed(X, y * np.maximum(least[alpha], 0) / sizes), [best])
+    cost = cp.sum(xi) + price(Q0) * cp.sum(alpha) if price(Q0) else cp.sum(xi)
+    best = yield Program(name="bound", minimize=cost, subject_to={**margins, "sign": alpha >= 0})
+    values = np.maximum(best[alpha], 0)
+    if best.diagnostics.certified and not price(Q0) and 0 < values.max() < 1e6:  # then rounding blurs the optimal set
+        used = (values > 0) | (best.multipliers["sign"] < 1e-7)  # every other alpha is zero at every optimum
+        alpha = cp.Variable(int(used.sum()), name="alpha")
+        xi, margins = hinge(Q0[:, used] @ alpha)
+        constraints = {**margins, "sign": alpha >= 0, "optimal": cp.sum(xi) <= best.objective}
+        least = yield Program(name="least sum", minimize=cp.sum(alpha), subject_to=constraints)
+        values[used] = np.maximum(least[alpha], 0)
+    return Outcome(space.fixed(X, y * values / sizes), [best])
 
 
 @loo_svm.dual
 def loo_svm_dual(space: Space, X: Points, y: Labels) -> Stages:
     Q0, _ = influence(space, X, y)
     lam = cp.Variable(len(y), name="lambda")
-    yield Program(maximize=cp.sum(lam), subject_to={"alpha": Q0.T @ lam <= 0, "lower": lam >= 0, "upper": lam <= 1})
+    limits = {"alpha": Q0.T @ lam <= price(Q0), "lower": lam >= 0, "upper": lam <= 1}
+    yield Program(maximize=cp.sum(lam), subject_to=limits)
