@@ -1,10 +1,11 @@
 """Every registered formulation at two sizes, beside its written dual in plain cvxpy."""
 
+import multiprocessing
+import signal
 import time
 import warnings
 
 import cvxpy as cp
-import numpy as np
 from timing import best_time, figure, header, ratio, row
 
 import svmopt
@@ -16,36 +17,53 @@ from svmopt.modeling.tracing import bind
 CONE_SOLVERS = {"clarabel", "scs", "highs", "piqp", "ecos"}
 # Rows, small and large. Where the work explodes, or one fit is a whole search, large is less than 2,000.
 SIZES = {"SDP": (20, 40), "MILP": (20, 40), "MIQP": (20, 40), "LP": (100, 500), "EXP": (100, 500)}
-OWN_SIZES = {
-    "gepsvm": (100, 500),
-    "auc_svm": (40, 300),
-    "auc_svm_kmeans": (40, 300),
-    "ga_svm": (40, 200),
-    "bilevel_svm": (40, 200),
-    "structured_svm": (40, 200),
-    "localized_svm": (40, 200),
-}
-# Plain cvxpy takes up to a minute and a half for one entry, so it gets a sample.
-SAMPLE = """c_svm epsilon_svr ls_svm twin_bounded_svm twin_svm laplacian_svm srm_svm robust_svm multiple_kernel_svm
-    l1_svm loo_svm smooth_svm chance_constrained_svm tsvm_sdp""".split()  # noqa: SIM905
+SIZES |= dict.fromkeys(["ga_svm", "bilevel_svm", "structured_svm", "localized_svm"], (40, 200))
+SIZES |= {"gepsvm": (100, 500), "auc_svm": (40, 600), "auc_svm_kmeans": (40, 300)}
 
 
-def plain_cvxpy(formulation, X, y, data, solver):
-    """The seconds that cvxpy takes to build and solve the written dual's programs, and their optima."""
-    call = bind(formulation, X, y, data, {})
-    primal, dual, solution, seconds, optima = call.stages(), call.stages(dual=True), None, 0.0, []
-    while True:
-        try:
-            program = primal.send(solution)
-            start = time.perf_counter()
+def plain_cvxpy(formulation, rows, solver, limit):
+    """The seconds to build and solve the written dual's programs, and their number. The alarm ends the process."""
+    call = bind(formulation, *example(formulation, rows, features=10), {})
+    primal, dual, solution, seconds, count = call.stages(), call.stages(dual=True), None, 0.0, 0
+    try:
+        while True:
+            program, start = primal.send(solution), time.perf_counter()
+            signal.setitimer(signal.ITIMER_REAL, max(limit - seconds, 1e-3))
             written = dual.send(solution)
-        except StopIteration:
-            return seconds, optima
-        goal = (cp.Minimize if written.sense > 0 else cp.Maximize)(written.objective)
-        value = cp.Problem(goal, list(written.constraints.values())).solve(solver)
-        seconds += time.perf_counter() - start
-        solution = solve(program, Settings())
-        optima.append(abs(value - solution.objective) / max(abs(solution.objective), 1e-12))
+            goal = (cp.Minimize if written.sense > 0 else cp.Maximize)(written.objective)
+            cp.Problem(goal, list(written.constraints.values())).solve(solver)
+            signal.alarm(0)
+            seconds, count = seconds + time.perf_counter() - start, count + 1
+            solution = solve(program, Settings())  # later programs may depend on it
+    except StopIteration:
+        signal.alarm(0)
+        return seconds, count
+
+
+def peer(name, rows, solver, limit, results):
+    warnings.simplefilter("ignore")
+    runs = [plain_cvxpy(svmopt.get(name), rows, solver, limit)]
+    runs += [plain_cvxpy(svmopt.get(name), rows, solver, limit) for _ in range(2 * (runs[0][0] < 0.3))]
+    results.put(min(runs))
+
+
+def beside_cvxpy(formulation, rows, diagnostics, seconds):
+    """The peer is stopped at 55 times our time. If that is long, at 12 s or 11 times ours, up to 20 s."""
+    if formulation.written_dual is None:
+        return "no written dual"
+    limit = max(min(55 * seconds, max(12, 11 * seconds), 20), 0.5)
+    solver = diagnostics.solver.upper() if diagnostics.solver in CONE_SOLVERS else None
+    context = multiprocessing.get_context("forkserver")  # a plain fork would inherit the solvers' thread pools
+    context.set_forkserver_preload(["svmopt.compiler.driver", "svmopt.estimators", "svmopt.registry"])
+    results = context.SimpleQueue()
+    child = context.Process(target=peer, args=(formulation.name, rows, solver, limit, results))
+    child.start()
+    child.join()
+    if child.exitcode:
+        return f">{ratio(limit / seconds)}" if child.exitcode == -signal.SIGALRM else "it failed"
+    took, count = results.get()
+    solved = len(diagnostics.programs)
+    return ratio(took / seconds) + f" ({count} of {solved} programs)" * (count < solved)
 
 
 def fit(formulation, X, y, data):
@@ -57,34 +75,16 @@ def fit(formulation, X, y, data):
     return model.diagnostics_
 
 
-def entries():
-    names = [name for name in svmopt.names() if svmopt.get(name).primal.__module__.startswith("svmopt_formulations")]
-    return [svmopt.get(name) for name in names]
+def measured(formulation, rows):
+    instance = example(formulation, rows, features=10)
+    return best_time(lambda: fit(formulation, *instance), seconds=0.5, most=5)
 
 
-def measured(formulation, size):
-    """The instance, the solver and our seconds, at the small size (0) or the large (1)."""
-    rows = OWN_SIZES.get(formulation.name, SIZES.get(formulation.cone, (300, 2000)))[size]
-    instance = example(formulation, rows=rows, features=10)
-    diagnostics, seconds = best_time(lambda: fit(formulation, *instance), seconds=0.5, most=5)
-    return rows, instance, diagnostics.solver, seconds
-
-
-def every_formulation():
-    header("Every formulation", "Formulation", "Rows", "ms", "Rows", "ms", "Solver, at the larger size")
-    for formulation in entries():
-        (few, _, _, small), (many, _, solver, large) = (measured(formulation, size) for size in (0, 1))
-        row(formulation.name, few, figure(1000 * small), f"{many:,}", figure(1000 * large), solver)
-
-
-def beside_cvxpy(names=SAMPLE):
-    header("Beside plain cvxpy", "Formulation", "Solver", "Rows", "ms", "cvxpy / ours (its error)")
-    for name in names:
-        rows, instance, solver, seconds = measured(svmopt.get(name), 1)
-        same = solver.upper() if solver in CONE_SOLVERS else None
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            runs = [plain_cvxpy(svmopt.get(name), *instance, same)]
-            runs += [plain_cvxpy(svmopt.get(name), *instance, same) for _ in range(2 * (runs[0][0] < 0.3))]
-        took, errors = min(runs)
-        row(name, solver, f"{rows:,}", figure(1000 * seconds), f"{ratio(took / seconds)} ({np.max(errors):.0e})")
+def every_formulation(names=None):
+    header("Every formulation", "Formulation", "Rows", "ms", "Rows", "ms", "Solver", "Plain cvxpy / ours")
+    for formulation in map(svmopt.get, names or svmopt.names()):
+        if formulation.primal.__module__.startswith("svmopt_formulations"):
+            few, many = SIZES.get(formulation.name, SIZES.get(formulation.cone, (300, 2000)))
+            (_, small), (diagnostics, large) = measured(formulation, few), measured(formulation, many)
+            ours = (few, figure(1000 * small), f"{many:,}", figure(1000 * large), diagnostics.solver)
+            row(formulation.name, *ours, beside_cvxpy(formulation, many, diagnostics, large))

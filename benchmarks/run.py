@@ -15,11 +15,11 @@ TABLES = {
     "linear": linear.classification,
     "daily": daily.work,
     "large": scale.large,
-    "cvxpy": catalogue.beside_cvxpy,
     "catalogue": catalogue.every_formulation,
 }
 
-for name in sys.argv[1:] or TABLES:
-    if name not in TABLES:
-        sys.exit(f"Unknown table {name!r}. Choose from: {', '.join(TABLES)}.")
-    TABLES[name]()
+if __name__ == "__main__":
+    for name in sys.argv[1:] or TABLES:
+        if name not in TABLES:
+            sys.exit(f"Unknown table {name!r}. Choose from: {', '.join(TABLES)}.")
+        TABLES[name]()
