@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import islice
 
 import numpy as np
 import scipy.sparse as sp
@@ -25,7 +26,7 @@ from svmopt.solvers.cones import ConeAnswer, ConeProgram
 from svmopt.solvers.coordinates import descend
 from svmopt.solvers.decomposition import decompose
 from svmopt.solvers.eigen import EIGENVECTOR, is_eigenproblem
-from svmopt.solvers.elimination import eliminate
+from svmopt.solvers.elimination import Smaller, eliminate
 from svmopt.solvers.external import SOLVERS, ConeSolver
 from svmopt.solvers.highs import favours_dual, solve_highs_dual
 from svmopt.solvers.linear import solve_linear
@@ -103,10 +104,9 @@ def cone_solvers(cone: str, program: ConeProgram, choice: str) -> list[ConeSolve
 
 def _box_solvers(qp: BoxQP) -> Iterator[tuple[str, str, BoxSolver]]:
     unbounded = not (np.isfinite(qp.lower).any() or np.isfinite(qp.upper).any())
-    if (smaller := eliminate(qp)) is not None:
-        name, reason, solve = next(_box_solvers(smaller[0]))
-        reason = f"once its squared losses are factored, {reason}"
-        yield name, reason, lambda _, tol, clock: map(smaller[1], solve(smaller[0], tol, clock))
+    if held := list(filter(None, [eliminate(qp)])):
+        name, reason, solve = next(_box_solvers(held[0][0]))
+        yield name, f"once its squared losses are factored, {reason}", partial(_restored, held, solve)
     width = sum(term.gram.features().shape[1] for term in qp.terms) if qp.is_linear else 0
     is_factored = unbounded and qp.size <= max(least_squares.LARGEST_FACTORED, min(2 * width, 4000))
     if qp.is_linear and not (is_factored and width > 400):
@@ -122,6 +122,21 @@ def _box_solvers(qp: BoxQP) -> Iterator[tuple[str, str, BoxSolver]]:
         yield "conjugate gradients", "the dual is one large linear system", least_squares.solve_iteratively
     equalities = {0: "no equalities", 1: "one equality"}.get(len(qp.E), f"{len(qp.E)} equalities")
     yield "decomposition", f"the dual is a box QP with {equalities}", partial(decompose, start=starts.recall(qp))
+
+
+def _restored(held: list[Smaller], solve: BoxSolver, qp: BoxQP, tol: float, clock: Clock) -> Iterator[Answer]:
+    """The smaller problem's answers. A large one copies the data, so it is let go while its first is judged."""
+
+    def answers() -> Iterator[Answer]:
+        smaller = held.pop() if held else eliminate(qp)
+        assert smaller is not None
+        return map(smaller[1], solve(smaller[0], tol, clock))
+
+    if qp.size < 100_000:
+        yield from answers()
+    else:
+        yield from list(islice(answers(), 1))
+        yield from islice(answers(), 1, None)
 
 
 def _from_box(structure: Structure, solve: BoxSolver, settings: Settings) -> Iterator[Proposal]:
