@@ -1,6 +1,7 @@
 """Exact leave-one-out for least-squares machines, without refitting."""
 
 import numpy as np
+import scipy.linalg
 
 from svmopt import (
     Array,
@@ -30,7 +31,7 @@ STANDING = "Reconstructed: the textbook formula. Confirmed numerically against r
 
 
 def held_out_residuals(space: Space, X: Points, y: Targets, Cs: Array) -> Array:
-    """y_i less the prediction of the fit without row i, a column for each C, from one eigendecomposition.
+    """y_i less the prediction of the fit without row i, a column for each C, from one factorisation.
 
     The multipliers are alpha = Q y, and the residual is alpha_i / Q_ii. The free intercept makes Q the inverse of
     K + I / C among the vectors that sum to zero.
@@ -47,6 +48,13 @@ def held_out_residuals(space: Space, X: Points, y: Targets, Cs: Array) -> Array:
         kept = s[:, None] ** 2 / (s[:, None] ** 2 + 1 / Cs)
         return np.asarray((y[:, None] - U @ (kept * (y @ U)[:, None])) / (1 - 1 / n - U**2 @ kept))
     K = space.gram(X)
+    if len(Cs) == 1 and Cs[0] * np.trace(K) < 1e9:  # one well-conditioned C needs only a Cholesky factor
+        L, failed = scipy.linalg.lapack.dpotrf(K + np.eye(n) / Cs[0], lower=True, overwrite_a=True)
+        if not failed:
+            root = scipy.linalg.lapack.dtrtri(L, lower=True, overwrite_c=True)[0]
+            ones = root.sum(axis=1)
+            root -= np.outer(ones, ones @ root / (ones @ ones))  # now Q = root' root
+            return np.asarray(root @ y @ root / (root**2).sum(axis=0))[:, None]
     K = K - K.mean(axis=0)
     # Lifting the constant vector's eigenvalue keeps it apart from the other zeros, so that it can be dropped.
     K += 2 * np.trace(K) / n + 1 - K.mean(axis=1, keepdims=True)

@@ -45,8 +45,10 @@ def loo_svm(space: Space, X: Points, y: Labels) -> Stages:
     cost = cp.sum(xi) + price(Q0) * cp.sum(alpha) if price(Q0) else cp.sum(xi)
     best = yield Program(name="bound", minimize=cost, subject_to={**margins, "sign": alpha >= 0})
     values = np.maximum(best[alpha], 0)
-    if best.diagnostics.certified and not price(Q0) and 0 < values.max() < 1e6:  # then rounding blurs the optimal set
-        used = (values > 0) | (best.multipliers["sign"] < 1e-7)  # every other alpha is zero at every optimum
+    used = (values > 0) | (best.multipliers["sign"] < 1e-7)  # every other alpha is zero at every optimum
+    is_unique = used.sum() <= (abs(best.multipliers["margin"] - 0.5) < 0.5 - 1e-7).sum()  # those margins are all 1
+    # Past 1e6, rounding blurs the optimal set.
+    if best.diagnostics.certified and not is_unique and not price(Q0) and 0 < values.max() < 1e6:
         alpha = cp.Variable(int(used.sum()), name="alpha")
         xi, margins = hinge(Q0[:, used] @ alpha)
         constraints = {**margins, "sign": alpha >= 0, "optimal": cp.sum(xi) <= best.objective}

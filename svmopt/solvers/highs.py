@@ -22,7 +22,7 @@ def solve_highs(program: ConeProgram, accuracy: float, seconds: float) -> ConeAn
     if program.P.nnz:
         P = sp.csc_array(sp.tril(program.P))
         highs.passHessian(len(free), P.nnz, highspy.HessianFormat.kTriangular, P.indptr, P.indices, P.data)
-    elif program.A.nnz > 50_000 and not len(whole):
+    elif program.A.nnz > 50_000 and favours_dual(program):  # the simplex method is slow on this side
         highs.setOptionValue("solver", "ipm")  # its crossover still gives exact zeros
     highs.run()
     word, solution = highs.modelStatusToString(highs.getModelStatus()), highs.getSolution()
