@@ -6,7 +6,6 @@ from typing import Annotated
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from sklearn.cluster import MiniBatchKMeans
 from threadpoolctl import threadpool_limits
 
 from svmopt import (
@@ -92,6 +91,8 @@ def clustered_pairs(X: Points, y: Labels, n_clusters: int | None, seed: int) -> 
     differences, cluster, repeats = np.unique(dense(pairs @ X.array), axis=0, return_inverse=True, return_counts=True)
     cluster, count = cluster.ravel(), min(n_clusters or len(y), len(differences))
     if count < len(differences):
+        from sklearn.cluster import MiniBatchKMeans  # slow to import, and only needed here
+
         means = MiniBatchKMeans(count, batch_size=max(1024, 2 * count), n_init=1, random_state=seed)
         with threadpool_limits(1):  # on batches this small, threads mostly wait for each other
             cluster = means.fit_predict(differences, sample_weight=repeats)[cluster]
