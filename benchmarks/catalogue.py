@@ -51,6 +51,8 @@ def beside_cvxpy(formulation, rows, diagnostics, seconds):
     """The peer is stopped at 55 times our time. If that is long, at 12 s or 11 times ours, up to 20 s."""
     if formulation.written_dual is None:
         return "no written dual"
+    if not diagnostics.programs:
+        return "solves as it predicts"
     limit = max(min(55 * seconds, max(12, 11 * seconds), 20), 0.5)
     solver = diagnostics.solver.upper() if diagnostics.solver in CONE_SOLVERS else None
     context = multiprocessing.get_context("forkserver")  # a plain fork would inherit the solvers' thread pools
