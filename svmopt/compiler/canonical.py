@@ -1,4 +1,4 @@
-"""A program as matrices. This is the one module that reads cvxpy's problem data, which is outside its public API.
+"""A program as matrices, with its functions' columns first.
 
 The form is a cone program in which some columns belong to functions: one for the value w.phi(x) at each point, and
 one for the norm. They are tied by a condition that the matrices leave out: some w gives those values, and its
@@ -16,14 +16,14 @@ from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap
 from cvxpy.atoms.perspective import PerspectiveAtom
 
 from svmopt.arrays import Array, Sparse
+from svmopt.compiler.direct import read_directly
+from svmopt.compiler.matrices import Entries, Matrices, through_cvxpy
 from svmopt.errors import FormulationError
 from svmopt.kernels import Gram
 from svmopt.modeling.functions import Function, Part
 from svmopt.modeling.points import Points
 from svmopt.modeling.programs import Program
-from svmopt.solvers.cones import ConeProgram, Cones, unpack_symmetric
-
-_LARGE, _LARGE_WITH_MATRICES = 120_000, 1000  # variables; past these, cvxpy's tensor backend is used
+from svmopt.solvers.cones import ConeProgram, unpack_symmetric
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ class Canonical:
     functions: list[FunctionColumns]
     variables: list[VariableColumns]
     constraints: dict[str, ConstraintRows]
-    owners: Array  # for each column, the number of its cvxpy variable, or -1 for a function's values and norm
+    owners: Array  # for each column, the number of its variable, or -1 for a function's values and norm
 
     @property
     def curvatures(self) -> Array:
@@ -102,50 +102,37 @@ class Canonical:
 
 def canonicalise(source: Program) -> Canonical:
     objective, constraints = -source.objective if source.sense < 0 else source.objective, source.constraints
-    problem = cp.Problem(cp.Minimize(objective), list(constraints.values()))
-    variables = problem.variables()
+    trees = [objective, *constraints.values()]
+    variables = list({v.id: v for tree in trees for v in tree.variables()}.values())
     if not variables:
         raise FormulationError("The program has no unknowns: no cvxpy variable or function appears in it.")
     plain = {v.id: _Plain(v) for v in variables if has_attributes(v)}
-    if plain and PerspectiveAtom in problem.atoms():  # that atom needs its scale to stay a non-negative variable
+    if plain and any(PerspectiveAtom in tree.atoms() for tree in trees):  # its scale must stay a non-negative variable
         plain = {number: stand_in for number, stand_in in plain.items() if not stand_in.is_only_nonneg}
     if plain:
         swaps = {id(stand_in.variable): stand_in.signed for stand_in in plain.values()}
+        objective = objective.tree_copy(swaps)
         constraints = {name: constraint.tree_copy(swaps) for name, constraint in constraints.items()}
         for stand_in in plain.values():
             constraints = stand_in.domain | constraints
-        problem = cp.Problem(cp.Minimize(objective.tree_copy(swaps)), list(constraints.values()))
+    matrices = read_directly(objective, constraints) or through_cvxpy(objective, constraints)
 
-    # cvxpy's default backend is the faster on vectors, but its time and memory are quadratic on matrix expressions.
-    trees = [source.objective, *source.constraints.values()]
-    largest = _LARGE_WITH_MATRICES if any(map(_has_matrix, trees)) else _LARGE
-    backend = cp.COO_CANON_BACKEND if sum(v.size for v in variables) > largest else None
-    symbolic = {"ignore_dpp": True} if problem.parameters() else {"canon_backend": backend}
-    try:
-        data, chain, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={}, **symbolic)
-    except (ValueError, AssertionError, cp.SolverError, cp.error.DCPError) as error:
-        raise FormulationError(f"cvxpy cannot put the program in conic form: {error!r}") from error
-    stuffed, dims = data["param_prob"], data["dims"]
-    if dims.pnd:
-        raise FormulationError("N-dimensional power cones are not supported. Use cp.geo_mean or cp.PowCone3D.")
-
-    first = dict(stuffed.var_id_to_col)
-    first |= {old: first[new[0]] for old, new in chain.compose_var_id_map().items() if new[0] in first}
-    target, owners, spans = _arrange(stuffed.variables, first, len(data["c"]))
+    target, owners, spans = _arrange(variables, matrices)
     width = len(owners)
-    A = _regroup(data["A"], None, target, (len(data["b"]), width))
-    P = _regroup(data.get("P", sp.csc_array((len(target),) * 2)), target, target, (width, width))
-    c = np.bincount(target, data["c"], width)
-    _require_finite(source, constraints, [A.data, P.data, c, data["b"]])
+    A = _regroup(matrices.A, target, (len(matrices.b), width))
+    P = _regroup(matrices.P._replace(rows=target[matrices.P.rows]), target, (width, width))
+    c = np.bincount(target, matrices.c, width)
+    _require_finite(source, constraints, [A.data, P.data, c, matrices.b])
 
-    functions, in_rows = [], np.bincount(A.indices, minlength=width) > 0
+    functions = []
     for function, (points, values, norm) in spans.items():
         P = _weights_to_norm(P, np.arange(values.start + len(points), values.stop), norm)
-        curvature = float(P.diagonal()[norm])
-        functions.append(FunctionColumns(function, points, values, norm, curvature, bool(in_rows[norm])))
+        row = slice(P.indptr[norm], P.indptr[norm + 1])
+        curvature = float(P.data[row] @ (P.indices[row] == norm))
+        functions.append(FunctionColumns(function, points, values, norm, curvature, norm in A.indices))
 
     def columns_of(variable: Any) -> Array:
-        return target[first[variable.id] : first[variable.id] + variable.size] if variable.size else np.arange(0)
+        return target[matrices.first[variable.id] :][: variable.size] if variable.size else np.arange(0)
 
     placed = [
         VariableColumns(v, columns_of(plain[v.id].free), plain[v.id].fill)
@@ -154,25 +141,9 @@ def canonicalise(source: Program) -> Canonical:
         for v in variables
     ]
     integers = np.concatenate([np.arange(0), *(columns_of(p.free)[p.whole] for p in plain.values())])
-    ends = np.cumsum([0, *(constraint.size for constraint in stuffed.constraints)]).tolist()
-    rows = {constraint.id: slice(ends[k], ends[k + 1]) for k, constraint in enumerate(stuffed.constraints)}
-    renamed = chain.compose_constr_id_map()
-    named = {name: ConstraintRows(k, rows.get(renamed.get(k.id, k.id), slice(0, 0))) for name, k in constraints.items()}
-    cones = Cones(dims.zero, dims.nonneg, tuple(dims.soc), tuple(dims.psd), dims.exp, tuple(dims.p3d))
-    program = ConeProgram(P, c, A, data["b"], cones, float(inverse[-1]["offset"]), integers)
+    named = {name: ConstraintRows(constraint, matrices.rows[name]) for name, constraint in constraints.items()}
+    program = ConeProgram(P, c, A, matrices.b, matrices.cones, matrices.constant, integers)
     return Canonical(source, program, functions, placed, named, owners)
-
-
-def _has_matrix(tree: Any) -> bool:
-    nodes, seen = [tree], set()
-    while nodes:
-        node = nodes.pop()
-        if id(node) not in seen and not isinstance(node, cp.Constant):
-            if isinstance(node, cp.Expression) and node.ndim > 1:
-                return True
-            seen.add(id(node))
-            nodes += node.args
-    return False
 
 
 def has_attributes(variable: Any) -> bool:
@@ -227,14 +198,15 @@ def _fill(variable: Any) -> Sparse | None:
 
 
 def _arrange(
-    variables: list[Any], first: dict[int, int], count: int
+    variables: list[Any], matrices: Matrices
 ) -> tuple[Array, Array, dict[Function, tuple[Points, slice, int]]]:
-    """Give each of cvxpy's columns its place: the functions' first, with one column for a point however often used."""
+    """Give each column its place: the functions' first, with one column for a point however often it is used."""
+    first, count = matrices.first, len(matrices.c)
     parts: dict[Function, list[Part]] = {}
     for variable in sorted(variables, key=lambda variable: variable.id):
-        if isinstance(variable, Part):
+        if isinstance(variable, Part) and variable.id in first:
             parts.setdefault(variable.function, []).append(variable)
-    target, spans, used = np.full(count, -1), {}, 0
+    target, spans, used = np.full(count, -1, np.int32), {}, 0
     for function, own in parts.items():
         table = function.space.table
         present = np.zeros(table.matrix.shape[0], bool)
@@ -251,22 +223,17 @@ def _arrange(
             elif part.role != "intercept":
                 target[columns] = norm if part.role == "norm" else np.arange(axes, norm)
         spans[function], used = (points, slice(used, norm), norm), norm + 1
-    owners = np.empty(count, np.intp)
-    for number, variable in enumerate(variables):
-        owners[first[variable.id] : first[variable.id] + variable.size] = number
+    owners = np.repeat(np.arange(len(matrices.widths), dtype=np.int32), matrices.widths)
     others = np.flatnonzero(target < 0)
     target[others] = used + np.arange(len(others))
-    return target, np.concatenate([np.full(used, -1), owners[others]]), spans
+    return target, np.concatenate([np.full(used, -1, np.int32), owners[others]]), spans
 
 
-def _regroup(matrix: Sparse, rows: Array | None, columns: Array, shape: tuple[int, int]) -> Sparse:
-    """A CSC matrix as CSR, with its columns, and perhaps its rows, moved to new places and added up there."""
-    matrix = matrix.tocsc()
-    old_rows = matrix.indices if rows is None else rows[matrix.indices]
-    coordinates = (old_rows.astype(np.int32), np.repeat(columns.astype(np.int32), np.diff(matrix.indptr)))
-    result = sp.csr_array((matrix.data, coordinates), shape=shape)
-    result.eliminate_zeros()
-    return result
+def _regroup(entries: Entries, target: Array, shape: tuple[int, int]) -> Sparse:
+    """As CSR, with the columns moved to new places and added up there."""
+    matrix = sp.csr_array((entries.values, (entries.rows, target[entries.columns])), shape=shape)
+    matrix.eliminate_zeros()
+    return matrix
 
 
 def _weights_to_norm(P: Sparse, axes: Array, norm: int) -> Sparse:

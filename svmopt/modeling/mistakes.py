@@ -13,6 +13,7 @@ import cvxpy as cp
 from svmopt.arrays import Expression
 from svmopt.errors import FormulationError, SvmoptError
 from svmopt.modeling.programs import Program
+from svmopt.modeling.trees import nodes
 
 
 def check_program(program: Program) -> None:
@@ -69,23 +70,9 @@ def _place(frame: traceback.FrameSummary) -> str:
     return next((name for name, start, end in spans if start <= at <= end), "")
 
 
-def _nodes(tree: Expression) -> Iterator[Expression]:
-    """Each distinct node, children first."""
-    seen: set[int] = set()
-
-    def visit(node: Expression) -> Iterator[Expression]:
-        if id(node) not in seen:
-            seen.add(id(node))
-            for child in node.args:
-                yield from visit(child)
-            yield node
-
-    return visit(tree)
-
-
 def _check_broadcasts(where: str, tree: Expression) -> None:
-    for node in _nodes(tree):
-        if len(node.args) == 2:
+    for node in nodes(tree):
+        if len(node.args) == 2 and len(node.shape) == 2:
             shapes = {(x.args[0] if isinstance(x, cp.broadcast_to) else x).shape for x in node.args}
             rows = max((shape[0] for shape in shapes if shape), default=0)
             if rows > 1 and shapes == {(rows,), (rows, 1)} and node.shape == (rows, rows):
@@ -96,7 +83,7 @@ def _check_broadcasts(where: str, tree: Expression) -> None:
 
 
 def _why_not_convex(tree: Expression) -> str:
-    culprit = next(node for node in _nodes(tree) if node is tree or not node.is_dcp())
+    culprit = next(node for node in nodes(tree) if node is tree or not node.is_dcp())
     if not isinstance(culprit, cp.Constraint):
         if culprit.is_dcp():
             return f"{_describe(culprit)} is {culprit.curvature.lower()}."

@@ -1,0 +1,131 @@
+"""The direct reader's matrices, held to cvxpy's own evaluation and solution of the same expressions."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from svmopt.compiler.direct import read_directly
+
+
+def matrix_of(entries, shape):
+    return sp.csr_array((entries.values, (entries.rows, entries.columns)), shape=shape)
+
+
+def grown(x, rng, fresh):
+    """x under one random affine operation."""
+    data = rng.normal(size=x.shape)
+    steps = [
+        lambda: -x,
+        lambda: x + data,
+        lambda: x - fresh(x.shape),
+        lambda: x + fresh(()),
+        lambda: x + cp.multiply(data, x),
+        lambda: cp.multiply(x, data),
+        lambda: x * 1.5,
+        lambda: x / (2 + abs(data)),
+        lambda: cp.sum(x),
+        lambda: cp.reshape(x, (x.size,), order=rng.choice(["C", "F"])),
+        lambda: cp.reshape(x, (1, x.size), order="C"),
+        lambda: x + rng.normal(size=(2, 1)),
+        lambda: cp.multiply(rng.normal(size=(3, *x.shape[-1:])), x),
+    ]
+    if x.ndim:
+        rows, columns = x.shape[0], x.shape[-1]
+        steps += [
+            lambda: rng.normal(size=rows) @ x,
+            lambda: rng.normal(size=(3, rows)) @ x,
+            lambda: sp.random_array((4, rows), density=0.6, rng=rng) @ x,
+            lambda: x @ rng.normal(size=columns),
+            lambda: x @ rng.normal(size=(columns, 2)),
+            lambda: x @ sp.random_array((columns, 3), density=0.6, rng=rng),
+            lambda: x[::-2],
+            lambda: x[rng.integers(rows)],
+            lambda: x[rng.integers(rows, size=5)],
+            lambda: x[np.arange(rows) % 2 == 0],
+            lambda: cp.hstack([x, data, fresh(x.shape)]),
+            lambda: cp.vstack([fresh(x.shape), x, x]),
+            lambda: cp.sum(x, axis=int(rng.integers(x.ndim)), keepdims=bool(rng.integers(2))),
+        ]
+    if x.ndim == 2:
+        steps += [lambda: x.T, lambda: x[:, -1], lambda: x[rng.integers(rows, size=3), rng.integers(columns, size=3)]]
+    try:
+        return steps[rng.integers(len(steps))]()
+    except ValueError:  # the shapes do not broadcast
+        return x
+
+
+def affine(rng, variables):
+    def fresh(shape):
+        variables.append(cp.Variable(shape))
+        variables[-1].value = rng.normal(size=shape)
+        return variables[-1]
+
+    x = fresh([(), (4,), (3, 2)][rng.integers(3)])
+    for _ in range(rng.integers(1, 6)):
+        x = grown(x, rng, fresh)
+    return x
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_affine_rows_have_the_values_that_cvxpy_computes(seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(60):
+        variables = []
+        goal, low, level = cp.sum(affine(rng, variables)), affine(rng, variables), affine(rng, variables)
+        read = read_directly(goal, {"low": low <= 1, "level": level == 2})
+        x = np.zeros(len(read.c))
+        for variable in variables:
+            x[read.first[variable.id] :][: variable.size] = np.ravel(variable.value, order="F")
+        rows = matrix_of(read.A, (len(read.b), len(x))) @ x - read.b
+        assert read.c @ x + read.constant == pytest.approx(goal.value, abs=1e-11)
+        assert rows[read.rows["low"]] == pytest.approx(np.ravel(low.value, order="F") - 1, abs=1e-11)
+        assert rows[read.rows["level"]] == pytest.approx(np.ravel(level.value, order="F") - 2, abs=1e-11)
+        assert read.rows["level"] == slice(0, read.cones.zero)
+
+
+LOSSES = [
+    cp.pos,
+    cp.neg,
+    cp.abs,
+    cp.square,
+    cp.norm1,
+    cp.sum_squares,
+    lambda x: cp.quad_over_lin(x, 3.0),
+    lambda x: cp.maximum(x, 0.3 - x / 2, cp.sum(x) / 4),
+    lambda x: -cp.minimum(x, 0.5, -2 * x),
+    lambda x: cp.huber(x, 0.3),
+    lambda x: cp.huber(cp.pos(x), 0.3),
+    lambda x: cp.square(cp.pos(cp.abs(x) - 0.1)),
+    lambda x: cp.square(cp.minimum(x, 0)),
+    lambda x: cp.norm1(x, axis=0) if x.ndim == 2 else cp.abs(x),
+    lambda x: cp.sum_squares(x, axis=1) if x.ndim == 2 else cp.square(x),
+    lambda x: (lambda shared: shared + 2 * cp.square(shared))(cp.pos(x)),
+]
+
+
+@pytest.mark.parametrize("number", range(len(LOSSES)))
+def test_losses_have_the_optimum_that_cvxpy_finds(number):
+    rng = np.random.default_rng(number)
+    for _ in range(6):
+        variables = []
+        loss, bounded = LOSSES[number](affine(rng, variables) + 1), cp.abs(affine(rng, variables))
+        goal = cp.sum(cp.multiply(rng.random(loss.shape), loss)) + sum(cp.sum_squares(v - v.value) for v in variables)
+        limit = bounded <= bounded.value / 2 + abs(rng.normal()) + 1
+        problem = cp.Problem(cp.Minimize(goal), [limit])
+        read = read_directly(goal, {"limit": limit})
+        x, zero = cp.Variable(len(read.c)), read.cones.zero
+        slack = read.b - matrix_of(read.A, (len(read.b), x.size)) @ x
+        objective = matrix_of(read.P, (x.size, x.size)).diagonal() @ cp.square(x) / 2 + read.c @ x + read.constant
+        ours = cp.Problem(cp.Minimize(objective), [slack[:zero] == 0, slack[zero:] >= 0])
+        expected = problem.solve(cp.CLARABEL, canon_backend=cp.SCIPY_CANON_BACKEND)
+        assert ours.solve(cp.CLARABEL) == pytest.approx(expected, rel=1e-6, abs=1e-7)
+
+
+def test_other_atoms_and_cones_are_left_to_cvxpy():
+    x = cp.Variable(3)
+    x.value = np.ones(3)
+    for goal in (cp.norm2(x), cp.sum(x**4), cp.pos(cp.sum_squares(x) - 1), cp.sum(cp.multiply(x**0, x))):
+        assert read_directly(goal, {}) is None
+    for constraint in (cp.square(x) <= 1, cp.huber(x) <= 1, cp.SOC(x[0], x[1:])):
+        assert read_directly(cp.sum(x), {"only": constraint}) is None
