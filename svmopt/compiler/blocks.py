@@ -10,6 +10,7 @@ import numpy as np
 
 from svmopt.arrays import Array
 from svmopt.compiler import polylines
+from svmopt.jit import compiled
 
 _MOST_SETS = 3000
 _MOST_WORK = 1e8  # active sets times distinct blocks
@@ -65,47 +66,25 @@ class Margins:
 
     def __init__(self, blocks: Blocks, weight: Array) -> None:
         self.blocks, self.weight = blocks, weight
-        count, m, k = blocks.L.shape
+        _, m, k = blocks.L.shape
         # Scaled to unit size, most blocks are the same block, and one tolerance serves them all.
-        self.row_scale = np.maximum(abs(blocks.L).max(axis=2, initial=0.0), abs(weight))
-        self.row_scale[self.row_scale == 0] = 1.0
-        b = blocks.b / self.row_scale
-        self.unit = float(abs(b).max()) or 1.0
-        self.cost = np.maximum(abs(blocks.c), self.unit * blocks.P).max(axis=1, initial=0.0)
-        self.cost[self.cost == 0] = 1.0
-        scaled = [
-            blocks.L / self.row_scale[:, :, None],
-            weight / self.row_scale,
-            b / self.unit,
-            blocks.c / self.cost[:, None],
-            self.unit * blocks.P / self.cost[:, None],
-        ]
-        self.templates, firsts = polylines.repeats(np.hstack([part.reshape(count, -1) for part in scaled]))
+        self.row_scale, self.unit, self.cost, scaled = _to_unit_size(blocks.L, weight, blocks.b, blocks.c, blocks.P)
+        self.templates, firsts = polylines.repeats(scaled)
         sets = _subsets(m, blocks.equalities, 0, k + 1)
         if len(sets) * len(firsts) > _MOST_WORK:
             raise Unrecognised
-        L, unit_weight, b, c, P = (part[firsts] for part in scaled)
-        self.lines = polylines.trace(L, unit_weight, b, c, P, blocks.equalities, sets)
+        ends = itertools.accumulate([0, m * k, m, m, k, k])
+        L, unit_weight, b, c, P = (scaled[firsts, start:stop].copy() for start, stop in itertools.pairwise(ends))
+        self.lines = polylines.trace(L.reshape(len(firsts), m, k), unit_weight, b, c, P, blocks.equalities, sets)
         if not self.lines[0].all():
             raise Unrecognised
         sizes, table, constants = polylines.pieces(*self.lines, c, P)
 
-        self.owner, place = np.nonzero(np.arange(table.shape[1]) < sizes[self.templates, None])
-        offset, lower, upper, p, D = table[self.templates[self.owner], place].T
-        lead = (np.arange(count), abs(weight).argmax(axis=1))
-        self.lead_row, self.lead_share = blocks.rows[lead], 1 / np.where(weight[lead] == 0, 1.0, weight[lead])
-        cost = self.cost[self.owner]
-        self.offset = offset * cost
-        self.pieces = Pieces(
-            self.lead_row[self.owner, None],
-            self.lead_share[self.owner, None],
-            p * self.unit,
-            D * self.unit / cost,
-            lower * cost,
-            upper * cost,
-            np.full(len(p), -1),
-            float(self.unit * (self.cost @ constants[self.templates])),
-        )
+        self.owner, (self.offset, lower, upper, p, D) = _to_own_size(sizes, table, self.templates, self.unit, self.cost)
+        self.lead_row, self.lead_share = _leading_rows(blocks.rows, weight)
+        mix = (self.lead_row[self.owner][:, None], self.lead_share[self.owner][:, None])
+        constant = float(self.unit * (self.cost @ constants[self.templates]))
+        self.pieces = Pieces(*mix, p, D, lower, upper, np.full(len(p), -1), constant)
 
     def slacks(self, outer: Array, x: Array) -> None:
         u, k = outer[self.lead_row] * self.lead_share / self.unit, self.blocks.L.shape[2]
@@ -183,6 +162,62 @@ class Maxima:
 
     def multipliers(self, a: Array, v: Array) -> None:
         np.add.at(v, self.pieces.rows, self.pieces.shares * a[:, None])
+
+
+@compiled
+def _to_unit_size(L: Array, weight: Array, b: Array, c: Array, P: Array) -> tuple[Array, float, Array, Array]:
+    """The scales of the rows, of the margins and of each block's cost; and a row of scaled numbers for each block."""
+    count, m, k = L.shape
+    row_scale, cost, scaled, unit = np.empty((count, m)), np.empty(count), np.empty((count, m * k + 2 * (m + k))), 0.0
+    for i in range(count):
+        for r in range(m):
+            largest = abs(weight[i, r])
+            for j in range(k):
+                largest = max(largest, abs(L[i, r, j]))
+            row_scale[i, r] = largest or 1.0
+            unit = max(unit, abs(b[i, r]) / row_scale[i, r])
+    unit = unit or 1.0
+    for i in range(count):
+        largest = 0.0
+        for j in range(k):
+            largest = max(largest, abs(c[i, j]), unit * P[i, j])
+        cost[i] = largest or 1.0
+        for r in range(m):
+            for j in range(k):
+                scaled[i, r * k + j] = L[i, r, j] / row_scale[i, r]
+            scaled[i, m * k + r] = weight[i, r] / row_scale[i, r]
+            scaled[i, m * k + m + r] = b[i, r] / row_scale[i, r] / unit
+        for j in range(k):
+            scaled[i, m * k + 2 * m + j] = c[i, j] / cost[i]
+            scaled[i, m * k + 2 * m + k + j] = unit * P[i, j] / cost[i]
+    return row_scale, unit, cost, scaled
+
+
+@compiled
+def _to_own_size(sizes: Array, table: Array, templates: Array, unit: float, cost: Array) -> tuple[Array, Array]:
+    """Each block's copy of its template's pieces: their blocks, and a row each of offsets, bounds, p and D."""
+    total = sizes[templates].sum()
+    owner, pieces, at = np.empty(total, np.int64), np.empty((5, total)), 0
+    for i, template in enumerate(templates):
+        for n in range(sizes[template]):
+            for field in range(3):
+                pieces[field, at] = table[template, n, field] * cost[i]
+            pieces[3, at], pieces[4, at] = table[template, n, 3] * unit, table[template, n, 4] * unit / cost[i]
+            owner[at] = i
+            at += 1
+    return owner, pieces
+
+
+@compiled
+def _leading_rows(rows: Array, weight: Array) -> tuple[Array, Array]:
+    """The row of each block that sees the form most strongly, and the share of its outer part that is the form."""
+    leads, shares = np.empty(len(rows), np.int32), np.empty(len(rows))
+    for i in range(len(rows)):
+        lead = 0
+        for r in range(1, rows.shape[1]):
+            lead = r if abs(weight[i, r]) > abs(weight[i, lead]) else lead
+        leads[i], shares[i] = rows[i, lead], 1 / (weight[i, lead] or 1.0)
+    return leads, shares
 
 
 @cache

@@ -11,6 +11,7 @@ import numpy as np
 from svmopt.arrays import Array
 from svmopt.compiler.canonical import Canonical, FunctionColumns
 from svmopt.compiler.duality import Direction, Proposal
+from svmopt.jit import compiled
 from svmopt.kernels import FeatureGram
 
 
@@ -34,37 +35,30 @@ class Certificate:
 def certify(canonical: Canonical, proposal: Proposal, exact_slacks: bool) -> Certificate:
     """The proposal's x must hold the values and norms that its directions give on the data."""
     program, directions, x, v, bound = canonical.program, proposal.directions, proposal.x, proposal.v, proposal.bound
-    A, cones, (sizes, column_sizes) = program.A, program.cones, program.sizes
-    primal = program.objective(x)
-    slack = program.b - A @ x
-    violation = abs(slack - cones.nearby(slack))
-    v = cones.nearby(v, dual=True)
+    A, cones, primal, v = program.A, program.cones, program.objective(x), program.cones.nearby(v, dual=True)
+    slack, magnitudes, reach, unit = _along_rows(A.data, A.indices, A.indptr, program.b, x)
+    pull, pull_sizes = _along_columns(A.data, A.indices, A.indptr, program.c, v)
+    violation, lengths = abs(slack - cones.nearby(slack)), abs(x)
 
     # An entry near zero is judged against the typical one, and each row in its own units.
-    reach = sizes @ np.ones(len(x))
-    demands = abs(program.b[reach > 0]) / reach[reach > 0]
-    unit = demands.max(initial=0.0)
-    typical = min(abs(x).mean() + 1e-3 * unit, unit or np.inf) or 1.0
-    primal_residual = _worst(violation, cones.largest_in_each(sizes @ abs(x) + abs(program.b) + typical * reach))
+    typical = min(lengths.sum() / len(x) + 1e-3 * unit, unit or np.inf) or 1.0
+    primal_residual = _worst(violation, cones.largest_in_each(magnitudes + typical * reach))
 
     # Where P is diagonal the Lagrangian has a closed-form minimum; elsewhere the primal point stands in for it.
-    pull, curvatures = program.c + program.transposed @ v, canonical.curvatures
-    exact = (curvatures > 0) & ~canonical.coupled & (canonical.owners >= 0)
-    stand_in = np.where(exact, -pull / np.where(exact, curvatures, 1.0), x)
+    curvatures = canonical.curvatures
+    exact, stand_in = np.flatnonzero((curvatures > 0) & ~canonical.coupled & (canonical.owners >= 0)), x.copy()
+    stand_in[exact] = -pull[exact] / curvatures[exact]
     stand_in[[f.norm for f in canonical.functions]] = 0
     bent = program.P @ stand_in
-    pull = pull + bent
+    pull += bent
+    pull_sizes += abs(bent)
     dual = program.constant - stand_in @ bent / 2 - program.b @ v
-    # A column's own bounds say nothing of its units, so they set its typical size only if it has no other rows.
-    weights = column_sizes @ (np.diff(A.indptr) > 1)
-    weights = np.where(weights > 0, weights, column_sizes @ np.ones(len(v))) * (abs(v).mean() if len(v) else 0.0)
-    pull_sizes = abs(program.c) + abs(bent) + column_sizes @ abs(v) + weights
 
     ordinary = canonical.owners >= 0
     ordinary[program.integers] = False
-    dual_residual = _worst(abs(pull[ordinary]), pull_sizes[ordinary])
-    doubt = abs(v) @ violation + abs(pull[ordinary]) @ abs(x[ordinary])
-    stationarity = _worst(abs(stand_in - x)[exact] * curvatures[exact], pull_sizes[exact])
+    unbalanced = np.where(ordinary, abs(pull), 0.0)
+    dual_residual, doubt = _worst(unbalanced, pull_sizes), abs(v) @ violation + unbalanced @ lengths
+    stationarity = _worst(abs(stand_in[exact] - x[exact]) * curvatures[exact], pull_sizes[exact])
     for f, direction in zip(canonical.functions, directions, strict=True):
         g, length = pull[f.values], x[f.norm]
         strength = _strength(f, direction, g, length)
@@ -80,11 +74,12 @@ def certify(canonical: Canonical, proposal: Proposal, exact_slacks: bool) -> Cer
         stationarity = max(stationarity, misfit / max(abs(primal), asked, 1e-300))
 
     dual = float(dual) if bound is None else bound + program.constant
-    terms = abs(program.constant) + abs(program.c) @ abs(x)
+    prices = abs(program.c)
+    terms = abs(program.constant) + prices @ lengths
     gap, size = abs(primal - dual) + doubt + 2e-16 * terms, max(abs(primal), abs(dual))
     scale = _scale(canonical, x, unit or 1.0)
     if exact_slacks:  # then a slack of zero adds no rounding, however much it would cost
-        noise = terms + (abs(program.c) + curvatures * abs(x) * exact) @ (typical * (x != 0))
+        noise = terms + typical * (prices @ (x != 0) + curvatures[exact] @ lengths[exact])
         is_zero, allowance = abs(primal) <= 1e-15 * noise, 1e-6 * scale
     else:
         is_zero, allowance = size <= 1e-9 * scale and gap >= 1e-3 * size, 1e-3 * scale
@@ -110,6 +105,39 @@ def _scale(canonical: Canonical, x: Array, unit: float) -> float:
         return float(costs.min() * len(costs) * unit)
     curved = canonical.curvatures.mean() * unit**2
     return float(costs.sum() * unit + abs(program.constant) + curved) or 1.0
+
+
+@compiled
+def _along_rows(data: Array, indices: Array, starts: Array, b: Array, x: Array) -> tuple[Array, Array, Array, float]:
+    """b - A x; the sizes of its terms; the sums of |A|'s rows; and the largest x that any row's b asks for."""
+    slack, magnitudes, reach, unit = np.empty(len(b)), np.empty(len(b)), np.empty(len(b)), 0.0
+    for i in range(len(b)):
+        total, magnitude, entries = 0.0, abs(b[i]), 0.0
+        for p in range(starts[i], starts[i + 1]):
+            term = data[p] * x[indices[p]]
+            total, magnitude, entries = total + term, magnitude + abs(term), entries + abs(data[p])
+        slack[i], magnitudes[i], reach[i] = b[i] - total, magnitude, entries
+        unit = max(unit, abs(b[i]) / entries) if entries > 0 else unit
+    return slack, magnitudes, reach, unit
+
+
+@compiled
+def _along_columns(data: Array, indices: Array, starts: Array, c: Array, v: Array) -> tuple[Array, Array]:
+    """c + A'v, and the sizes of its terms, to which is added what a typical multiplier would give."""
+    pull, sizes, joint, own = np.zeros(len(c)), np.abs(c), np.zeros(len(c)), np.zeros(len(c))
+    for i in range(len(v)):
+        for p in range(starts[i], starts[i + 1]):
+            pull[indices[p]] += data[p] * v[i]
+            sizes[indices[p]] += abs(data[p] * v[i])
+            if starts[i + 1] - starts[i] > 1:
+                joint[indices[p]] += abs(data[p])
+            else:
+                own[indices[p]] += abs(data[p])
+    typical = np.abs(v).sum() / max(len(v), 1)
+    for j in range(len(c)):
+        # A column's own bounds say nothing of its units, so they set its typical size only if it has no other rows.
+        pull[j], sizes[j] = pull[j] + c[j], sizes[j] + typical * (joint[j] or own[j])
+    return pull, sizes
 
 
 def _worst(errors: Array, sizes: Array) -> float:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse as sp
 
 from svmopt.arrays import Array
 from svmopt.compiler.canonical import Canonical, FunctionColumns
 from svmopt.compiler.losses import Losses
 from svmopt.kernels import FeatureGram
 from svmopt.solvers.box import Answer, BoxQP, KernelTerm
+from svmopt.sparse import columns_of
 
 
 @dataclass(frozen=True)
@@ -51,27 +51,14 @@ def dual_without_cones(canonical: Canonical, losses: Losses | None) -> BoxQP | N
     if not len(losses.p) or len(losses.shared) * len(losses.p) > 1e8:
         return None
     terms = [kernel_term(losses, f, f.curvature) for f in canonical.functions if not f.norm_in_rows]
-    E, e, constant = shared_entries(losses), -program.c[losses.shared], program.constant + losses.constant
+    E, e, constant = losses.E, -program.c[losses.shared], program.constant + losses.constant
     return BoxQP(terms, losses.p, losses.D, losses.lower, losses.upper, E, e, losses.group, constant)
 
 
 def kernel_term(losses: Losses, f: FunctionColumns, curvature: float) -> KernelTerm:
-    forms = losses.forms
-    own = (forms.indices >= f.values.start) & (forms.indices < f.values.stop)
-    starts = np.concatenate([[0], np.cumsum(own)])[forms.indptr].astype(np.int32)
-    entries = (forms.data[own], (forms.indices[own] - f.values.start).astype(np.int32), starts)
-    S = sp.csr_array(entries, shape=(len(losses.p), f.gram.size))
-    return KernelTerm(f.gram, S, np.arange(f.gram.size), curvature)
-
-
-def shared_entries(losses: Losses) -> Array:
-    """The forms' entries on the shared columns, a row for each column."""
-    forms, place = losses.forms, np.full(losses.forms.shape[1], -1)
-    place[losses.shared] = np.arange(len(losses.shared))
-    piece, row = np.repeat(np.arange(len(losses.p)), np.diff(forms.indptr)), place[forms.indices]
-    E = np.zeros((len(losses.shared), len(losses.p)))
-    E[row[row >= 0], piece[row >= 0]] = forms.data[row >= 0]
-    return E
+    points, places = np.arange(f.gram.size), np.full(losses.forms.shape[1], -1)
+    places[f.values] = points
+    return KernelTerm(f.gram, columns_of(losses.forms, places, len(points)), points, curvature)
 
 
 def proposal_from(answer: Answer, qp: BoxQP, losses: Losses) -> Proposal:

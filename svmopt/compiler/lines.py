@@ -1,10 +1,12 @@
 """Minimise a sum of loss pieces along a line, exactly."""
 
+import math
+
 import numpy as np
 
 from svmopt.arrays import Array
 from svmopt.compiler.losses import Losses
-from svmopt.jit import vectorised
+from svmopt.jit import compiled, vectorised
 
 
 def best_interval(losses: Losses, u: Array, speed: Array, slope: float, curvature: float = 0.0) -> tuple[float, float]:
@@ -12,55 +14,87 @@ def best_interval(losses: Losses, u: Array, speed: Array, slope: float, curvatur
 
     The ends cross if hard constraints leave no step feasible.
     """
-    moving = np.flatnonzero(speed)
-    speed, D = speed[moving], losses.D[moving]
-    kinks = (losses.p[moving] - u[moving]) / speed
-    ends = speed * losses.lower[moving], speed * losses.upper[moving]
-    low, high, sharp = np.minimum(*ends), np.maximum(*ends), D == 0
-    # A piece's slope in t is clip(rate (t - kink), low, high). An infinite jump is a wall.
-    left, right = sharp & (low == -np.inf), sharp & (high == np.inf)
-    first, last = kinks[left].max(initial=-np.inf), kinks[right].min(initial=np.inf)
+    ramps, corners, first, last, size = _ramps(losses.p, losses.D, losses.lower, losses.upper, u, speed)
     if first >= last:
-        return float(first), float(last)
-    low, high = np.where(left, high, low), np.where(right, low, high)
-    rates = np.where(sharp, 0.0, speed**2 / np.where(sharp, 1.0, D))
-    corners = np.concatenate([kinks[sharp], *(kinks[~sharp] + end[~sharp] / rates[~sharp] for end in (low, high))])
-    corners = np.sort(corners[np.isfinite(corners)])
-    flat = 1e-13 * (abs(slope) + abs(low[np.isfinite(low)]).sum() + abs(high[np.isfinite(high)]).sum())
-    start = _leftmost(corners, kinks, rates, low, high, slope, curvature, flat)
-    stop = -_leftmost(-corners[::-1], -kinks, rates, -high, -low, -slope, curvature, flat)
-    return float(np.clip(start, first, last)), float(np.clip(stop, first, last))
+        return first, last
+    corners.sort()
+    flat = 1e-13 * (abs(slope) + size)
+    start, stop = (side * _leftmost(corners, *ramps, side, slope, curvature, flat) for side in (1.0, -1.0))
+    return min(max(start, first), last), min(max(stop, first), last)
 
 
 def middle(interval: tuple[float, float]) -> float:
     """The midpoint, or the finite end if there is only one."""
-    finite = [end for end in interval if np.isfinite(end)]
+    finite = [end for end in interval if math.isfinite(end)]
     return sum(finite) / len(finite) if finite else 0.0
+
+
+@compiled
+def _ramps(
+    p: Array, D: Array, lower: Array, upper: Array, u: Array, speed: Array
+) -> tuple[tuple[Array, Array, Array, Array], Array, float, float, float]:
+    """A moving piece's slope in t is clip(rate (t - kink), low, high), or with no rate a jump at the kink.
+
+    Returns those four; the corners; the two walls, which are infinite jumps; and the sum of the finite slopes' sizes.
+    """
+    kinks, rates, lows, highs = np.empty(len(p)), np.empty(len(p)), np.empty(len(p)), np.empty(len(p))
+    corners, count, found, first, last, size = np.empty(2 * len(p)), 0, 0, -np.inf, np.inf, 0.0
+    for i in range(len(p)):
+        if speed[i] == 0:
+            continue
+        kink, rate = (p[i] - u[i]) / speed[i], 0.0 if D[i] == 0 else speed[i] ** 2 / D[i]
+        low, high = min(speed[i] * lower[i], speed[i] * upper[i]), max(speed[i] * lower[i], speed[i] * upper[i])
+        if D[i] == 0:
+            first, last = max(first, kink) if low == -np.inf else first, min(last, kink) if high == np.inf else last
+            low, high = high if low == -np.inf else low, low if high == np.inf else high
+        for corner in (kink, np.inf) if D[i] == 0 else (kink + low / rate, kink + high / rate):
+            corners[found] = corner
+            found += np.isfinite(corner)
+        size += (abs(low) if np.isfinite(low) else 0.0) + (abs(high) if np.isfinite(high) else 0.0)
+        kinks[count], rates[count], lows[count], highs[count] = kink, rate, low, high
+        count += 1
+    return (kinks[:count], rates[:count], lows[:count], highs[:count]), corners[:found], first, last, size
 
 
 @vectorised
 def _leftmost(
-    corners: Array, kinks: Array, rates: Array, low: Array, high: Array, slope: float, curvature: float, flat: float
+    corners: Array,
+    kinks: Array,
+    rates: Array,
+    lows: Array,
+    highs: Array,
+    side: float,
+    slope: float,
+    curvature: float,
+    flat: float,
 ) -> float:
-    """The least t at which the derivative is no longer negative, by bisection over the stretches between corners."""
+    """The least t at which the derivative is no longer negative; with side = -1, that of the mirrored problem.
+
+    The search over the stretches between corners starts at zero, since a solver's answer is nearly right already.
+    """
+    corners = corners if side > 0 else -corners[::-1]
     first, last, found = 0, len(corners), np.inf
+    k, stride = int(np.searchsorted(corners, 0.0)), 1
     while first <= last:
-        k = (first + last) // 2
         start = corners[k - 1] if k > 0 else -np.inf
         stop = corners[k] if k < len(corners) else np.inf
         t = min(max(0.0, start), stop)
         inside = (start + stop) / 2 if 0 < k < len(corners) else t + (1 + abs(t)) * (1 if k else -1)
-        derivative, bend = slope + curvature * inside, curvature
+        derivative, bend = side * slope + curvature * inside, curvature
         for i in range(len(kinks)):
-            ramp = rates[i] * (inside - kinks[i])
-            jump = high[i] if kinks[i] <= start else low[i]
-            derivative += jump if rates[i] == 0 else min(max(ramp, low[i]), high[i])
-            bend += rates[i] if low[i] < ramp < high[i] else 0.0
+            kink, rate, low, high = side * kinks[i], rates[i], lows[i], highs[i]
+            low, high = (low, high) if side > 0 else (-high, -low)
+            ramp, jump = rate * (inside - kink), high if kink <= start else low
+            derivative += jump if rate == 0 else min(max(ramp, low), high)
+            bend += rate if (low < ramp) & (ramp < high) else 0.0
         root = inside - derivative / bend if bend > 0 else start if derivative >= -flat else np.inf
         if root <= stop:
             found, last = max(root, start), k - 1
             if root > start:
                 break
+            k = max(k - stride, (first + last) // 2)
         else:
             first = k + 1
+            k = min(k + stride, (first + last) // 2)
+        stride *= 4
     return found

@@ -11,6 +11,7 @@ The maximisers a are the variables of the dual.
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -19,6 +20,7 @@ from svmopt.arrays import Array, Sparse
 from svmopt.compiler.blocks import Blocks, Family, Margins, Maxima, Unrecognised
 from svmopt.compiler.canonical import Canonical
 from svmopt.jit import compiled
+from svmopt.sparse import columns_of, dense_columns
 
 _MOST_SHARED = 512  # entries in a variable that many points share
 _MOST_SLACKS = 16  # in a block
@@ -36,6 +38,11 @@ class Losses:
     shared: Array  # the ordinary outer columns that nothing but these pieces and a cost of their own involves
     outer: Sparse  # the polyhedral rows, without their local columns
     families: list[Family]
+
+    @cached_property
+    def E(self) -> Array:
+        """The forms' entries on the shared columns, a row for each column."""
+        return dense_columns(self.forms, self.shared)
 
     def complete(self, x: Array) -> Array:
         """x with the best slacks for its outer columns."""
@@ -71,9 +78,7 @@ def find_losses(canonical: Canonical) -> Losses | None:
     A = A if rows == A.shape[0] else A[:rows]
     for widely_shared in _guesses(canonical, A):
         local = ~pinned & ~widely_shared
-        outer_values = np.where(local[A.indices], 0.0, A.data)
-        outer = sp.csr_array((outer_values, A.indices.copy(), A.indptr.copy()), shape=A.shape)
-        outer.eliminate_zeros()
+        outer = columns_of(A, np.where(local, -1, np.arange(len(local))), len(local))
         with suppress(Unrecognised):
             families = list(_families(canonical, A, local, np.diff(outer.indptr)))
             break
@@ -90,8 +95,8 @@ def find_losses(canonical: Canonical) -> Losses | None:
         return np.concatenate([*(getattr(family.pieces, field).ravel() for family in families), *costs])
 
     widths = [np.full(len(family.pieces.p), family.pieces.rows.shape[1]) for family in families]
-    starts = np.cumsum(np.concatenate([[0], *widths]))
-    mix = (joined("shares", np.zeros(0)), joined("rows", np.arange(0)), starts)
+    starts = np.cumsum(np.concatenate([[0], *widths]), dtype=np.int32)
+    mix = (joined("shares", np.zeros(0)), joined("rows", np.arange(0)).astype(np.int32), starts)
     forms = sp.csr_array(mix, shape=(len(starts) - 1, rows)) @ outer
     if extra:
         own = (np.ones(extra), np.concatenate([curved, tilted]), np.arange(extra + 1))
@@ -136,22 +141,18 @@ def _guesses(canonical: Canonical, A: Sparse) -> Iterator[Array]:
 def _families(canonical: Canonical, A: Sparse, local: Array, outer_sizes: Array) -> Iterator[Family]:
     program = canonical.program
     row_block, column_block = _components(A.indptr, A.indices, local)
-    columns = np.flatnonzero(local)
-    columns = columns[np.argsort(column_block[columns], kind="stable")]
-    rows, heights = np.argsort(row_block, kind="stable"), np.bincount(row_block)
-    widths = np.bincount(column_block[columns], minlength=len(heights))
+    count = int(row_block.max(initial=-1)) + 1
+    (rows, first_row, _), (columns, first_column, place) = _sorted(row_block, count), _sorted(column_block, count)
+    heights, widths = first_row[1:] - first_row[:-1], first_column[1:] - first_column[:-1]
     if widths.max(initial=0) > _MOST_SLACKS:
         raise Unrecognised
-    equalities = np.bincount(row_block[: program.cones.zero], minlength=len(heights))
-    first_row, first_column = np.cumsum(heights) - heights, np.cumsum(widths) - widths
-    place = np.full(len(local), -1)
-    place[columns] = np.arange(len(columns)) - first_column[column_block[columns]]
+    equalities = np.bincount(row_block[: program.cones.zero], minlength=count)
 
     shapes = (heights * (len(rows) + 1) + equalities) * (_MOST_SLACKS + 1) + widths
-    for shape in np.unique(shapes):
+    for shape in np.unique(shapes[np.diff(shapes, prepend=-1) != 0]):
         which = np.flatnonzero(shapes == shape)
-        own_rows = rows[first_row[which, None] + np.arange(heights[which[0]])]
-        own_columns = columns[first_column[which, None] + np.arange(widths[which[0]])]
+        own_rows = _members(rows, first_row[which], heights[which[0]])
+        own_columns = _members(columns, first_column[which], widths[which[0]])
         L, weight, one_form = _gather(A.indptr, A.indices, A.data, place, own_rows, own_columns.shape[1])
         costs = (program.c[own_columns], canonical.curvatures[own_columns])
         blocks = Blocks(own_rows, own_columns, int(equalities[which[0]]), L, program.b[own_rows], *costs)
@@ -168,7 +169,8 @@ def _components(starts: Array, indices: Array, local: Array) -> tuple[Array, Arr
     """Number the blocks: rows belong together if they share a local column. Union-find over the rows."""
     parent, seen_in = np.arange(len(starts) - 1), np.full(len(local), -1)
     for row in range(len(parent)):
-        for column in indices[starts[row] : starts[row + 1]]:
+        for p in range(starts[row], starts[row + 1]):
+            column = indices[p]
             if local[column] and seen_in[column] < 0:
                 seen_in[column] = row
             elif local[column]:
@@ -181,6 +183,31 @@ def _components(starts: Array, indices: Array, local: Array) -> tuple[Array, Arr
     for column in range(len(local)):
         seen_in[column] = block[seen_in[column]] if seen_in[column] >= 0 else -1
     return block, seen_in
+
+
+@compiled
+def _sorted(blocks: Array, count: int) -> tuple[Array, Array, Array]:
+    """The members in order of block, leaving out those of block -1; each block's start; each member's place in it."""
+    starts, places = np.zeros(count + 1, np.int64), np.full(len(blocks), -1)
+    for member, block in enumerate(blocks):
+        if block >= 0:
+            places[member] = starts[block + 1]
+            starts[block + 1] += 1
+    starts = np.cumsum(starts)
+    order = np.empty(starts[-1], np.int64)
+    for member, block in enumerate(blocks):
+        if block >= 0:
+            order[starts[block] + places[member]] = member
+    return order, starts, places
+
+
+@compiled
+def _members(order: Array, starts: Array, size: int) -> Array:
+    members = np.empty((len(starts), size), np.int64)
+    for i, start in enumerate(starts):
+        for j in range(size):
+            members[i, j] = order[start + j]
+    return members
 
 
 @compiled

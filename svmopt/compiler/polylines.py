@@ -182,12 +182,13 @@ def locate(
 ) -> Array:
     """Coordinates start to stop of the point on each polyline whose `known` coordinate, U or ALPHA, is nearest."""
     out = np.empty((len(values), stop - start))
-    for i, template in enumerate(templates):
-        own, n = lines[template], 0
-        while n + 1 < counts[template] and values[i] > own[n, 0, known] + own[n, 1, known] * ends[template, n, 1]:
-            n += 1
-        tau = (values[i] - own[n, 0, known]) / own[n, 1, known] if own[n, 1, known] > 0 else 0.0
-        tau = min(max(tau, ends[template, n, 0]), ends[template, n, 1])
+    for i, t in enumerate(templates):
+        n, is_past = 0, True  # counted without a branch, which would be mispredicted
+        for passed in range(counts[t] - 1):
+            is_past &= values[i] > lines[t, passed, 0, known] + lines[t, passed, 1, known] * ends[t, passed, 1]
+            n += is_past
+        tau = (values[i] - lines[t, n, 0, known]) / lines[t, n, 1, known] if lines[t, n, 1, known] > 0 else 0.0
+        tau = min(max(tau, ends[t, n, 0]), ends[t, n, 1])
         for j in range(start, stop):
-            out[i, j - start] = own[n, 0, j] + tau * own[n, 1, j]
+            out[i, j - start] = lines[t, n, 0, j] + tau * lines[t, n, 1, j]
     return out

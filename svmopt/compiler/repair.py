@@ -9,7 +9,7 @@ import numpy as np
 from svmopt.arrays import Array
 from svmopt.compiler.canonical import Canonical
 from svmopt.compiler.certificate import Certificate, certify
-from svmopt.compiler.duality import Direction, Proposal, box_dual, shared_entries
+from svmopt.compiler.duality import Direction, Proposal, box_dual
 from svmopt.compiler.lines import best_interval, middle
 from svmopt.compiler.losses import Losses, find_losses
 from svmopt.solvers.box import BoxQP
@@ -59,8 +59,7 @@ class Structure:
         losses = self.losses
         if losses is None or len(losses.shared) * len(losses.p) > 2e7:
             return []
-        E = shared_entries(losses) if self.box is None else self.box.E
-        steps = np.eye(len(E))
+        E, steps = losses.E, np.eye(len(losses.E))
         if 1 < len(E) <= 8:
             has_points = np.diff(losses.forms.indptr) > np.count_nonzero(E, axis=0)
             seen = E[:, has_points]

@@ -10,6 +10,7 @@ from svmopt.compiler.repair import Judged, Structure
 from svmopt.compiler.search import Found
 from svmopt.compiler.settings import Settings
 from svmopt.diagnostics.record import Diagnostics, PointColumns
+from svmopt.jit import compiled
 from svmopt.modeling.functions import Fitted, Part
 from svmopt.modeling.programs import Solution
 
@@ -69,23 +70,50 @@ def _point_columns(structure: Structure, judged: Judged, f: FunctionColumns, fit
     x, a, losses, count = judged.proposal.x, judged.proposal.a, structure.losses, len(f.points)
     columns: dict[str, Any] = {"value": x[f.values][:count] + fitted.intercept, "coefficient": fitted.coefficients}
     if losses is not None and a is not None:
-        forms = losses.forms
-        own = (forms.indices >= f.values.start) & (forms.indices < f.values.start + count)
-        piece = np.repeat(np.arange(len(a)), np.diff(forms.indptr))[own]
-        point = forms.indices[own] - f.values.start
-        slack, inside = np.zeros(count), (a > losses.lower) & (a < losses.upper) & (a != 0)
-        pays = (a != 0) & (losses.lower < losses.upper) & (~inside | (losses.D > 0) | (losses.group >= 0))
-        np.maximum.at(slack, point, (abs(forms @ x - losses.p) * pays)[piece])
-        active, free = (np.bincount(point, flags[piece], count) > 0 for flags in (a != 0, inside))
-        columns |= {"slack": slack, "status": np.where(free, 1, np.where(active, 2, 0)).astype(np.int8)}
-    in_X = f.points.ids < f.points.table.training_rows
-    return PointColumns(f.points.ids[in_X], {name: column[in_X] for name, column in columns.items()})
+        forms, box = losses.forms, (losses.p, losses.D, losses.lower, losses.upper, losses.group)
+        columns["slack"], columns["status"] = _standing(
+            forms.data, forms.indices, forms.indptr, *box, a, x, f.values.start, count
+        )
+    in_X = slice(np.searchsorted(f.points.ids, f.points.table.training_rows))
+    return PointColumns(f.points.ids[in_X].copy(), {name: column[in_X].copy() for name, column in columns.items()})
+
+
+@compiled
+def _standing(
+    data: Array,
+    indices: Array,
+    starts: Array,
+    p: Array,
+    D: Array,
+    lower: Array,
+    upper: Array,
+    group: Array,
+    a: Array,
+    x: Array,
+    first: int,
+    count: int,
+) -> tuple[Array, Array]:
+    """The slack and the status of the points whose values are the `count` columns from `first` on."""
+    slack, status = np.zeros(count), np.zeros(count, np.int8)
+    for piece in np.flatnonzero(a):
+        inside, form = lower[piece] < a[piece] < upper[piece], 0.0
+        pays = lower[piece] < upper[piece] and (not inside or D[piece] > 0 or group[piece] >= 0)
+        for entry in range(starts[piece], starts[piece + 1]):
+            form += data[entry] * x[indices[entry]]
+        for entry in range(starts[piece], starts[piece + 1]):
+            point = indices[entry] - first
+            if 0 <= point < count:
+                slack[point] = max(slack[point], abs(form - p[piece]) * pays)
+                status[point] = 1 if inside or status[point] == 1 else 2
+    return slack, status
 
 
 def _notes(structure: Structure, judged: Judged) -> list[str]:
     canonical, x, notes = structure.canonical, judged.proposal.x, []
+    is_open = np.zeros(len(x), bool)
+    is_open[list(judged.ranges)] = True
     for columns in canonical.variables if judged.ranges else []:
-        for place in np.flatnonzero(np.isin(columns.columns, list(judged.ranges))):
+        for place in np.flatnonzero(is_open[columns.columns]):
             low, high = judged.ranges[int(columns.columns[place])]
             name = columns.variable.name() + (f"[{place}]" if columns.variable.size > 1 else "")
             choice = "midpoint" if np.isfinite([low, high]).all() else "finite end"

@@ -29,9 +29,9 @@ from svmopt.solvers.eigen import EIGENVECTOR, is_eigenproblem
 from svmopt.solvers.elimination import Smaller, eliminate
 from svmopt.solvers.external import SOLVERS, ConeSolver
 from svmopt.solvers.highs import favours_dual, solve_highs_dual
-from svmopt.solvers.linear import solve_linear
 from svmopt.solvers.semidefinite import SEMIDEFINITE, has_few_variables
 from svmopt.solvers.units import in_other_units
+from svmopt.solvers.linear import solve_by_smoothing, solve_linear
 
 BoxSolver = Callable[[BoxQP, float, Clock], Iterator[Answer]]
 Reading = tuple[Array, list[Array], Array, float | None]
@@ -115,6 +115,8 @@ def _box_solvers(qp: BoxQP) -> Iterator[tuple[str, str, BoxSolver]]:
         if is_sparse and not qp.has_groups and width > 50 and qp.size > 1000:
             yield "coordinate descent", "the dual is a box QP on sparse features", descend
         if width <= (2000 if unbounded else 400) and width * qp.size <= 4e8:
+            if not (qp.has_groups or unbounded or is_sparse):
+                yield "smoothed Newton", f"the dual is a box QP of rank {width}", solve_by_smoothing
             yield "interior point", f"the dual is a box QP of rank {width}", solve_linear
     if is_factored:
         yield "cholesky", "the dual has no bounds, so it is one linear system", least_squares.solve_directly

@@ -17,7 +17,7 @@ import scipy.sparse as sp
 
 from svmopt.arrays import Array, Matrix, Sparse
 from svmopt.jit import compiled, vectorised
-from svmopt.kernels import FeatureGram, Gram
+from svmopt.kernels import FeatureGram, Gram, rows_of
 
 
 class Stuck(Exception):
@@ -56,6 +56,18 @@ class KernelTerm:
         coefficients = np.zeros(self.gram.size)
         coefficients[self.points] = self.spread(a) / -self.curvature
         return coefficients
+
+    def weights(self, a: Array) -> Array:
+        """A linear function's w."""
+        assert isinstance(self.gram, FeatureGram)
+        return self.gram.weights(self.expansion(a))
+
+    def values(self, weights: Array) -> Array:
+        """A linear function at the term's points."""
+        features = self.gram.features()
+        if len(self.points) < self.gram.size / 4:
+            return np.asarray(rows_of(features, self.points) @ weights)
+        return np.asarray(rows_of(features @ weights, self.points))
 
     @cached_property
     def is_diagonal(self) -> bool:
@@ -123,8 +135,10 @@ class BoxQP:
         """Evaluated from the data, in double precision."""
         gradient: Array = self.p + self.D * a
         for number, term in enumerate(self.terms):
-            values = term.gram.times(term.expansion(a)) if weights is None else term.gram.features() @ weights[number]
-            gradient -= term.S @ values[term.points]
+            values = (
+                term.gram.times(term.expansion(a))[term.points] if weights is None else term.values(weights[number])
+            )
+            gradient -= term.S @ values
         return gradient
 
     def matrix(self, single: bool = False) -> Array:

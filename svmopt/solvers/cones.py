@@ -49,7 +49,8 @@ class Cones:
         point = point.copy()
         if not dual:
             point[: self.zero] = 0
-        point[self.zero : self.polyhedral] = point[self.zero : self.polyhedral].clip(0)
+        signed = point[self.zero : self.polyhedral]
+        np.maximum(signed, 0.0, out=signed)
         if self.soc:
             rows = point[self.polyhedral : self.polyhedral + sum(self.soc)]
             heads = np.cumsum((0, *self.soc[:-1]))
@@ -85,10 +86,6 @@ class ConeProgram:
     @cached_property
     def curvatures(self) -> Array:
         return np.asarray(self.P.diagonal())
-
-    @cached_property
-    def transposed(self) -> Sparse:
-        return self.A.T
 
     @cached_property
     def sizes(self) -> tuple[Sparse, Sparse]:

@@ -26,8 +26,7 @@ def finish(qp: BoxQP, answer: Answer) -> Answer | None:
     def move(new: Array) -> None:
         nonlocal a, weights, gradient
         if weights is not None:
-            changes = (term.expansion(new - a) @ term.gram.features() for term in qp.terms)
-            weights = [w + change for w, change in zip(weights, changes, strict=True)]
+            weights = [w + term.weights(new - a) for w, term in zip(weights, qp.terms, strict=True)]
         a = new
         gradient = qp.gradient(a, weights)
 

@@ -1,51 +1,95 @@
-"""The box QP of a linear kernel with few features: an interior-point method on the rows near the margin.
+"""The box QP of a linear kernel with few features, solved on the rows near the margin.
 
-A quarter of the rows gives a rough model. Variables that it puts firmly on a bound are merged into one, and the rest
+A sample of the rows gives a rough model. Variables that it puts firmly on a bound are merged into one, and the rest
 are solved exactly. Any that turn out to be on the wrong bound are put back, until none is.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmopt.arrays import Array
-from svmopt.kernels import Linear, rows_of
+from svmopt.arrays import Array, Matrix
+from svmopt.kernels import Linear, dense, rows_of
 from svmopt.solvers.box import Answer, BoxQP, KernelTerm
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.finishing import finish
 from svmopt.solvers.interior import interior_point
+from svmopt.solvers.smoothing import smoothed
 from svmopt.solvers.systems import LowRank
+
+_SHARE = 0.2  # of the rows, in a sample
+_ROUGH = 3e-3  # the gap to which a sample is solved
+# (a part with no terms, its G, a guess at its weights and shifts, that guess's error as a margin, tol)
+_Method = Callable[[BoxQP, Matrix, Array, float, float], Answer]
+
+
+def solve_by_smoothing(qp: BoxQP, tol: float, clock: Clock) -> Iterator[Answer]:
+    """Needs no groups."""
+
+    def method(part: BoxQP, G: Matrix, guess: Array, error: float, tol: float) -> Answer:
+        answer = smoothed(part, np.hstack([dense(G), part.E.T]), guess, error, tol, clock)
+        return answer or _from_inside(clock, part, G, guess, error, tol)
+
+    yield _screened(qp, method, min(tol / 10, 1e-11), clock)
 
 
 def solve_linear(qp: BoxQP, tol: float, clock: Clock) -> Iterator[Answer]:
-    yield _screened(qp, min(tol / 10, 1e-7), clock, exact=True)
-    yield _solve_part(qp, np.ones(qp.size, bool), np.zeros(qp.size), 1e-15, clock, exact=True)
-    yield _solve_part(qp, np.ones(qp.size, bool), np.zeros(qp.size), 1e-15, clock, exact=False)
+    yield _screened(qp, partial(_from_inside, clock), min(tol / 10, 1e-7), clock)
+    part, G = _part(qp, np.ones(qp.size, bool), np.zeros(qp.size))
+    for answer in _interior_answers(part, G, 1e-15, clock):
+        yield replace(answer, weights=_by_term(qp, answer))
 
 
-def _screened(qp: BoxQP, tol: float, clock: Clock, exact: bool) -> Answer:
+def _from_inside(clock: Clock, part: BoxQP, G: Matrix, guess: Array, error: float, tol: float) -> Answer:
+    return next(_interior_answers(part, G, max(tol, 1e-13), clock))
+
+
+def _interior_answers(part: BoxQP, G: Matrix, tol: float, clock: Clock) -> Iterator[Answer]:
+    """The optimum with its bounds made exact, if that works; then the interior point itself."""
+    rows = np.arange(part.size)
+    part = replace(part, terms=[KernelTerm(Linear().gram(G, rows), sp.eye_array(part.size, format="csr"), rows, 1.0)])
+    inside = interior_point(part, LowRank(part, G), tol, clock)
+    answer = Answer(inside.a, inside.shifts, [inside.weights])
+    if tol < _ROUGH and not clock.expired and (exact := finish(part, answer)):
+        yield exact
+    yield answer
+
+
+def _screened(qp: BoxQP, method: _Method, tol: float, clock: Clock) -> Answer:
     width = sum(term.gram.features().shape[1] for term in qp.terms)
-    keep = int(max(20 * width, 4 * np.sqrt(qp.size * width), 500))
+    keep = int(max(20 * width, 5.5 * np.sqrt(qp.size * width), 500))
     mergeable = (qp.lower <= 0) & (qp.upper >= 0) & (np.isfinite(qp.lower) | np.isfinite(qp.upper))
-    if mergeable.sum() <= 2 * keep or qp.has_groups:
-        return _solve_part(qp, np.ones(qp.size, bool), np.zeros(qp.size), tol, clock, exact)
 
-    reduced = _pull_at_zero(qp, _screened(_sample(qp), 1e-3, clock, exact=False))
+    def solved(near: Array, held: Array, guess: Array, error: float) -> Answer:
+        answer = method(*_part(qp, near, held), guess, error, tol)
+        a = held * (answer.a[-1] / total) if (total := abs(held).sum()) else held
+        a[near] = answer.a[: np.count_nonzero(near)]
+        return Answer(a, answer.shifts, _by_term(qp, answer))
+
+    if np.count_nonzero(mergeable) <= 1.3 * keep or qp.has_groups:
+        return solved(np.ones(qp.size, bool), np.zeros(qp.size), np.zeros(width + len(qp.E)), abs(qp.p).mean() or 1.0)
+
+    answer = _screened(_sample(qp), method, _ROUGH, clock)
+    reduced = _pull_at_zero(qp, answer)
     held = np.where(reduced > 0, qp.lower, qp.upper)
     can_hold = mergeable & np.isfinite(held)
     held, side = np.where(can_hold, held, 0.0), np.sign(reduced)
-    firmness = np.where(can_hold, side * (reduced + qp.D * held), 0.0)
-    unsure = int(np.count_nonzero(firmness <= 0))
-    count = min(unsure + keep, qp.size - 1)
-    near = firmness <= np.partition(firmness, count)[count]
+    firmness = side * (reduced + qp.D * held) * can_hold
+    count = min(int(np.count_nonzero(firmness <= 0)) + keep, qp.size - 1)
+    error = np.partition(firmness, count)[count]
+    near = firmness <= error
     while True:
-        answer = _solve_part(qp, near, held * ~near, tol, clock, exact)
+        assert answer.weights is not None
+        guess = [w * np.sqrt(term.curvature) for w, term in zip(answer.weights, qp.terms, strict=True)]
+        answer = solved(near, held * ~near, np.concatenate([*guess, answer.shifts]), error / 10 or 1.0)
         firmness = side * (_pull_at_zero(qp, answer) + qp.D * held)
         crossed = ~near & (firmness < 0)
-        if np.count_nonzero(crossed) <= (0 if exact else keep / 50) or clock.expired:
+        if np.count_nonzero(crossed) <= (0 if tol < _ROUGH else keep / 50) or clock.expired:
             return answer
+        error /= 3
         # A badly wrong model crosses too many to learn from: those nearest their turn matter most.
         near |= (
             crossed if crossed.sum() <= keep else abs(firmness) <= np.quantile(abs(firmness), min(2 * near.mean(), 1))
@@ -53,11 +97,11 @@ def _screened(qp: BoxQP, tol: float, clock: Clock, exact: bool) -> Answer:
 
 
 def _sample(qp: BoxQP) -> BoxQP:
-    """A quarter of the points' variables at four times the weight, and all those that belong to no point."""
+    """A share of the points' variables, weighted up to match, and all those that belong to no point."""
     has_points = np.any([np.diff(term.S.indptr) for term in qp.terms], axis=0)
-    drawn = np.random.default_rng(0).random(qp.size) < 0.25
+    drawn = np.random.default_rng(0).random(qp.size) < _SHARE
     rows = np.flatnonzero(drawn | ~has_points)
-    part, weight = qp.subset(rows), np.where(has_points[rows], 4.0, 1.0)
+    part, weight = qp.subset(rows), np.where(has_points[rows], 1 / _SHARE, 1.0)
     return replace(part, lower=part.lower * weight, upper=part.upper * weight, D=part.D / weight)
 
 
@@ -66,24 +110,20 @@ def _pull_at_zero(qp: BoxQP, answer: Answer) -> Array:
     return qp.reduced(zero, qp.gradient(zero, answer.weights), answer.shifts)
 
 
-def _solve_part(qp: BoxQP, near: Array, held: Array, tol: float, clock: Clock, exact: bool) -> Answer:
-    """Solve for the near variables, and for one that scales all of `held` from zero up to its full size."""
+def _part(qp: BoxQP, near: Array, held: Array) -> tuple[BoxQP, Matrix]:
+    """The near variables, and one that scales all of `held` from zero up to its full size; with G in place of terms."""
     part = qp if near.all() else qp.subset(np.flatnonzero(near))
-    G = part.features([rows_of(term.gram.features(), term.points) for term in part.terms])
+    G, part = part.features([rows_of(t.gram.features(), t.points) for t in part.terms]), replace(part, terms=[])
     if total := abs(held).sum():
         mean = held / total
-        row = np.hstack([-np.sqrt(t.curvature) * t.expansion(mean) @ t.gram.features() for t in qp.terms])
+        row = np.hstack([-np.sqrt(t.curvature) * t.weights(mean) for t in qp.terms])
         G = sp.vstack([G, sp.csr_array(row[None])], format="csr") if sp.issparse(G) else np.vstack([G, row])
         p, D, lower, upper = np.array([[qp.p @ mean], [qp.D @ mean**2], [0.0], [total]])
-        part = replace(part, terms=[]).extended(p, D, lower, upper, qp.E @ mean[:, None])
-    rows = np.arange(part.size)
-    part = replace(part, terms=[KernelTerm(Linear().gram(G, rows), sp.eye_array(part.size, format="csr"), rows, 1.0)])
+        part = part.extended(p, D, lower, upper, qp.E @ mean[:, None])
+    return part, G
 
-    inside = interior_point(part, LowRank(part, G), tol, clock)
-    answer = Answer(inside.a, inside.shifts, [inside.weights])
-    answer = (finish(part, answer) if exact and not clock.expired else None) or answer
+
+def _by_term(qp: BoxQP, answer: Answer) -> list[Array]:
     assert answer.weights is not None
-    a = held * (answer.a[-1] / total) if total else held.copy()
-    a[near] = answer.a[: np.count_nonzero(near)]
     weights = np.split(answer.weights[0], np.cumsum([term.gram.features().shape[1] for term in qp.terms])[:-1])
-    return Answer(a, answer.shifts, [w / np.sqrt(term.curvature) for w, term in zip(weights, qp.terms, strict=True)])
+    return [w / np.sqrt(term.curvature) for w, term in zip(weights, qp.terms, strict=True)]

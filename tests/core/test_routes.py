@@ -84,13 +84,13 @@ def test_linear_least_squares_is_ridge(blobs):
     assert_allclose(model.coef_[0], Ridge(alpha=100).fit(X, y).coef_, atol=1e-9)
 
 
-def test_screened_interior_point_on_sorted_rows(blobs):
+def test_screening_on_sorted_rows(blobs):
     X, y = blobs(6000)
     X, y = X[np.argsort(y)], np.sort(y)
 
     model = svmopt.make("c_svm", kernel="linear").fit(X, y)
 
-    assert solved_by(model, "interior point")
+    assert solved_by(model, "smoothed Newton")
     assert model.diagnostics_.objective == pytest.approx(
         objective_of(SVC(kernel="linear", tol=1e-6).fit(X, y), X, y, 1)
     )
@@ -192,7 +192,7 @@ def test_a_squared_weight_vector_is_the_squared_norm(blobs):
 
     model = by_weights().fit(X, y)
 
-    assert solved_by(model, "interior point")
+    assert solved_by(model, "smoothed Newton")
     assert_allclose(model.coef_, SVC(kernel="linear", tol=1e-9).fit(X, y).coef_, atol=1e-4)
 
 

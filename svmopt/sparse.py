@@ -1,0 +1,40 @@
+"""Parts of CSR matrices, taken in one pass. SciPy's own indexing costs more than a small fit can spare."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmopt.arrays import Array, Sparse
+from svmopt.jit import compiled
+
+
+def columns_of(matrix: Sparse, places: Array, width: int) -> Sparse:
+    """The matrix with column j moved to places[j], or left out where that is negative."""
+    return sp.csr_array(_moved(matrix.data, matrix.indices, matrix.indptr, places), shape=(matrix.shape[0], width))
+
+
+def dense_columns(matrix: Sparse, columns: Array) -> Array:
+    """These columns, as the rows of an array."""
+    places = np.full(matrix.shape[1], -1, np.int32)
+    places[columns] = np.arange(len(columns))
+    return _scattered(matrix.data, matrix.indices, matrix.indptr, places, len(columns))
+
+
+@compiled
+def _moved(data: Array, indices: Array, starts: Array, places: Array) -> tuple[Array, Array, Array]:
+    new_data, new_indices, new_starts, at = np.empty_like(data), np.empty_like(indices), np.zeros_like(starts), 0
+    for i in range(len(starts) - 1):
+        for p in range(starts[i], starts[i + 1]):
+            new_data[at], new_indices[at] = data[p], places[indices[p]]
+            at += places[indices[p]] >= 0
+        new_starts[i + 1] = at
+    return new_data[:at], new_indices[:at], new_starts
+
+
+@compiled
+def _scattered(data: Array, indices: Array, starts: Array, places: Array, count: int) -> Array:
+    out = np.zeros((count, len(starts) - 1))
+    for i in range(len(starts) - 1):
+        for p in range(starts[i], starts[i + 1]):
+            if places[indices[p]] >= 0:
+                out[places[indices[p]], i] += data[p]
+    return out
