@@ -54,6 +54,20 @@ def _reinterpret(_: Any, value: Any) -> Any:
 reinterpret = intrinsic(_reinterpret)  # the same bits as a float, or as an integer
 
 
+def _with_index(_: Any, score: Any, index: Any, mask: Any) -> Any:
+    whole = types.int32 if score == types.float32 else types.int64
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(arguments[0], context.get_value_type(whole))
+        return builder.or_(builder.and_(bits, builder.not_(arguments[2])), arguments[1])
+
+    return whole(score, whole, whole), generate
+
+
+# A score's bits with an index in those under the mask: one integer maximum, which vectorises, then finds both.
+with_index = intrinsic(_with_index)
+
+
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data

@@ -76,6 +76,9 @@ serial_blas = _SerialBlas()
 
 def for_each(work: Callable[[T], object], tasks: Sequence[T]) -> None:
     """Call `work`, which should release the GIL, on each task. Ctrl-C takes effect between tasks."""
+    if len(tasks) == 1:
+        work(tasks[0])
+        return
     queue = deque(tasks)
 
     def drain() -> None:

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 import numpy as np
 
 from svmopt.compiler.repair import Structure
+from svmopt.kernels.cache import reusing_kernels
 from svmopt.solvers.box import Answer, BoxQP
 
 _remembered: ContextVar[dict[bytes, Answer] | None] = ContextVar("remembered", default=None)
@@ -20,7 +21,8 @@ def warm_starts() -> Iterator[None]:
     """Inside the block, a box QP starts from the last solution of one like it. Optima agree with cold ones to tol."""
     token = _remembered.set({})
     try:
-        yield
+        with reusing_kernels():
+            yield
     finally:
         _remembered.reset(token)
 

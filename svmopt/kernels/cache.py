@@ -1,14 +1,19 @@
-"""Keep the rows of K that a solver keeps coming back to, when computing them costs more than reading them."""
+"""Keep the parts of K that solvers come back to, when computing them costs more than reading them."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
-from svmopt.arrays import Array
+from svmopt.arrays import Array, Matrix
 from svmopt.jit import compiled, vectorised
 from svmopt.kernels.tiles import Tiles
 from svmopt.limits import memory_limit
 from svmopt.threads import for_each
 
 _MOST_BYTES = 1.2e9
+_recent: ContextVar[dict[Hashable, Array] | None] = ContextVar("recent", default=None)
 
 
 class CachedRows:
@@ -26,8 +31,9 @@ class CachedRows:
     def matrix(self, rows: Array, columns: Array, single: bool = False) -> Array:
         if rows is not columns or not self._used:
             return self._pairing.matrix(rows, columns, single)
-        out, missing = np.empty((len(rows),) * 2), np.flatnonzero(self._slots[rows] < 0)
+        missing = np.flatnonzero(self._slots[rows] < 0)
         corner = self._pairing.matrix(rows[missing], rows[missing], single)
+        out = np.empty((len(rows),) * 2, corner.dtype)
         _assemble(self._rows, self._slots[rows], rows, missing, corner, out)
         return out
 
@@ -38,11 +44,54 @@ class CachedRows:
             self._slots[fresh] = self._used + np.arange(len(fresh))
             self._used += len(fresh)
         slots = self._slots[columns]
-        kept, sums = slots >= 0, np.zeros(len(self._slots))
-        held, weights = slots[kept], np.ascontiguousarray(coefficients[kept, 0])
-        width = max(len(sums) // 2, 300_000 // (len(held) + 1)) + 1
-        for_each(lambda at: _add_rows(self._rows, held, weights, at, sums[at : at + width]), range(0, len(sums), width))
+        kept = slots >= 0
+        sums = combined_rows(self._rows, slots[kept], coefficients[kept, 0])
         return sums[rows, None] + self._pairing.product(rows, columns[~kept], coefficients[~kept], single)
+
+
+@contextmanager
+def reusing_kernels() -> Iterator[None]:
+    """Inside the block, a small kernel matrix is kept for the next fit, as a search over C wants."""
+    token = _recent.set({})
+    try:
+        yield
+    finally:
+        _recent.reset(token)
+
+
+def recent_matrix(kernel: Hashable, points: Matrix, compute: Callable[[], Array]) -> Array:
+    recent = _recent.get()
+    if recent is None or not isinstance(points, np.ndarray):
+        return compute()
+    key = (kernel, points.shape, points.tobytes())
+    if key not in recent:
+        recent.clear()
+        recent[key] = compute()
+    return recent[key]
+
+
+def combined_rows(matrix: Array, rows: Array, weights: Array) -> Array:
+    """weights @ matrix[rows], with no copy of those rows."""
+    sums, weights = np.zeros(matrix.shape[1]), np.ascontiguousarray(weights)
+    width = max(len(sums) // 2, 600_000 // (len(rows) + 1)) + 1
+    for_each(lambda at: _add_rows(matrix, rows, weights, at, sums[at : at + width]), range(0, len(sums), width))
+    return sums
+
+
+def submatrix(matrix: Array, rows: Array, columns: Array) -> Array:
+    """Always a copy."""
+    if len(columns) == matrix.shape[1] and (columns[1:] > columns[:-1]).all():
+        return matrix.take(rows, axis=0)
+    out = np.empty((len(rows), len(columns)))
+    _gather(matrix, rows, columns.astype(np.uint32), out)
+    return out
+
+
+@compiled
+def _gather(matrix: Array, rows: Array, columns: Array, out: Array) -> None:
+    for i in range(len(rows)):
+        for j in range(len(columns)):
+            out[i, j] = matrix[rows[i], columns[j]]
 
 
 @vectorised

@@ -12,12 +12,13 @@ import scipy.sparse as sp
 from svmopt.arrays import Array, Matrix
 from svmopt.errors import InputError, unknown_name
 from svmopt.kernels import loops
-from svmopt.kernels.cache import CachedRows
-from svmopt.kernels.gram import FeatureGram, Gram, dense, require_room_for_matrix, rows_of
+from svmopt.kernels.cache import CachedRows, combined_rows, recent_matrix, submatrix
+from svmopt.kernels.gram import FeatureGram, Gram, dense, require_room_for_matrix
 from svmopt.kernels.tiles import Operand, Pairing, Tiles
 from svmopt.storage import storable
 
 _LOG2E = 1.4426950408889634
+_LARGEST_HELD = 800  # points; solvers need all of so small a matrix anyway
 
 
 class Kernel:
@@ -46,8 +47,10 @@ class Kernel:
         diagonal = self.diagonal(points, rows)
         if not np.isfinite(diagonal**2).all():
             raise InputError(f"The kernel overflows on these data: k(x, x) reaches {diagonal.max():g}. Scale X.")
+        if 0 < len(rows) <= _LARGEST_HELD:
+            return stored_gram(recent_matrix(self, points, lambda: self.matrix(points, points)))
         pairing = self.pair(points, points)
-        if isinstance(pairing, Tiles) and len(rows) > 700 and pairing.features >= (64 if sp.issparse(points) else 160):
+        if isinstance(pairing, Tiles) and pairing.features >= (64 if sp.issparse(points) else 160):
             pairing = CachedRows(pairing, len(diagonal))
         return Gram(pairing, diagonal)
 
@@ -176,11 +179,11 @@ class _Stored:
     symmetric: bool = False
 
     def matrix(self, rows: Array, columns: Array, single: bool = False) -> Array:
-        return np.asarray(rows_of(self.K, rows).take(self.places[columns], axis=1))
+        return submatrix(self.K, rows, self.places[columns])
 
     def product(self, rows: Array, columns: Array, coefficients: Array, single: bool = False) -> Array:
         if self.symmetric:  # whole rows are much faster to gather than columns
-            return np.asarray((coefficients.T @ rows_of(self.K, columns)).T[rows])
+            return np.column_stack([combined_rows(self.K, columns, column)[rows] for column in coefficients.T])
         return np.asarray(self.matrix(rows, columns) @ coefficients)
 
 

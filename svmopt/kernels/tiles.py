@@ -11,7 +11,8 @@ from svmopt.arrays import Array, Matrix
 from svmopt.kernels import loops
 from svmopt.threads import for_each, serial_blas
 
-_BLOCK = 512
+_BLOCK = 768
+_NONE = np.zeros(0)
 _TASK_FLOPS = (1e7, 1e9)  # enough to repay a thread's waking; little enough for Ctrl-C
 
 
@@ -59,7 +60,7 @@ class Tiles:
 
     def matrix(self, rows: Array, columns: Array, single: bool = False, out: Array | None = None) -> Array:
         tiles = self._single if single and self.single_is_safe else self
-        filled = np.empty((len(rows), len(columns))) if out is None else out
+        filled = np.empty((len(rows), len(columns)), tiles.left.offsets.dtype) if out is None else out
         starts = range(0, len(columns), _BLOCK)
 
         def fill(start: int, threaded: bool) -> None:
@@ -76,6 +77,8 @@ class Tiles:
         tiles = self._single if single and self.single_is_safe else self
         out = np.zeros((len(rows), coefficients.shape[1]))
         with serial_blas():
+            if self.left is self.right and out.shape == (len(self.left.offsets), 1) and len(columns) > 2 * _BLOCK:
+                return tiles._symmetric_product(columns, coefficients[:, 0])[rows, None]
             for start in range(0, len(columns), _BLOCK):
                 block, weights = columns[start : start + _BLOCK], coefficients[start : start + _BLOCK].T
                 used = np.flatnonzero(weights.any(axis=1))
@@ -87,21 +90,51 @@ class Tiles:
                     out[:, used] += part
         return out
 
-    def _sweep(self, rows: Array, block: Array, weights: Array, out: Array, column: int, threaded: bool = True) -> None:
-        """All the given rows against one block of columns."""
+    def _symmetric_product(self, columns: Array, coefficients: Array) -> Array:
+        """K[:, columns] @ coefficients. Each entry between two blocks of the columns is made once, and used twice."""
+        weights = np.bincount(columns, coefficients, len(self.left.offsets))
+        order, count = np.argsort(weights == 0, kind="stable"), np.count_nonzero(weights)
+        sums = np.zeros((len(order), 1))
+        for start in range(0, count, _BLOCK):
+            here = slice(start, min(start + _BLOCK, count))
+            block, own = order[here], weights[None, order[here]]
+            sums[here, 0] += self._sweep(order[:start], block, own, sums[:start], 0, left_weights=weights)
+            for rest in (here, slice(count, None)):
+                self._sweep(order[rest], block, own, sums[rest], 0)
+        weights[order] = sums[:, 0]
+        return weights
+
+    def _sweep(
+        self,
+        rows: Array,
+        block: Array,
+        weights: Array,
+        out: Array,
+        column: int,
+        threaded: bool = True,
+        left_weights: Array = _NONE,
+    ) -> Array:
+        """All the given rows against one block of columns. Returns left_weights[rows] @ K, if there are any."""
         left, right = self.left.points, self.right.points
         if sp.issparse(left):
             packed, slots = loops.pack_sparse(right.data, right.indices, right.indptr, block, right.shape[1])
             loop = partial(loops.sparse_tiles, left.data, left.indices, left.indptr, slots)
         else:
-            packed = right[block] if self.form <= loops.EXP_DOT else np.ascontiguousarray(right[block].T)
+            packed = loops.pack_dense(right, block)
             loop = partial(loops.dense_tiles, left)
-        weights = np.ascontiguousarray(weights, dtype=packed.dtype)
-        shared = (self.left.offsets, packed, self.right.offsets[block], self.form, self.degree, weights)
+        padded = np.zeros((1 + len(weights), packed.shape[0] * packed.shape[2]), packed.dtype)  # to whole panels
+        padded[0, : len(block)], padded[1:, : weights.shape[1]] = self.right.offsets[block], weights
+        shared = (self.left.offsets, packed, padded[0], self.form, self.degree)
 
         row_flops = len(block) * (2 * self.features + 2 * len(weights) + 30)
         least, most = (int(flops / row_flops) + 1 for flops in _TASK_FLOPS)
-        height = -(-min(max(len(rows) // (8 if len(rows) > 4096 else 2), least), most) // 64) * 64
+        height = -(-min(max(len(rows) // (8 if len(rows) > 4096 else 2), least), most) // 48) * 48
         height = height if threaded else len(rows) + 1
-        parts = [slice(start, start + height) for start in range(0, len(rows), height)]
-        for_each(lambda part: loop(rows[part], *shared, out[part], column), parts)
+        backs = np.zeros((-(-len(rows) // height), padded.shape[1] if len(left_weights) else 0))
+
+        def work(number: int) -> None:
+            part = slice(number * height, (number + 1) * height)
+            loop(rows[part], *shared, loops.Sink(padded[1:], out[part], column, left_weights, backs[number]))
+
+        for_each(work, range(len(backs)))
+        return np.asarray(backs.sum(axis=0)[: len(block)])

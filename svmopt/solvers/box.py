@@ -142,18 +142,25 @@ class BoxQP:
         return gradient
 
     def matrix(self, single: bool = False) -> Array:
-        """The Hessian, whole."""
-        Q = np.zeros((self.size, self.size)) if len(self.terms) != 1 else None
-        for term in self.terms:
+        """The Hessian, whole. With `single`, it may be in single precision."""
+        Q = None
+        for given in self.terms:
+            term = given.subset(np.arange(self.size)) if given.S.nnz < len(given.points) else given  # drop idle points
             S, K = term.S, term.gram.block(term.points, single)
-            if Q is None and term.is_diagonal:
+            if len(self.terms) == 1 and term.is_diagonal:
                 Q = K
                 if not term.is_identity:
-                    _scale(Q, S.data / np.sqrt(term.curvature))
+                    _scale(Q, (S.data / np.sqrt(term.curvature)).astype(K.dtype))
             else:
-                Q = np.zeros((self.size, self.size)) if Q is None else Q
-                _add_congruence(Q, K, S.data / np.sqrt(term.curvature), S.indices, S.indptr)
-        assert Q is not None
+                Q = np.zeros((self.size, self.size), K.dtype) if Q is None else Q
+                _add_congruence(
+                    Q,
+                    K.astype(Q.dtype, copy=False),
+                    (S.data / np.sqrt(term.curvature)).astype(Q.dtype),
+                    S.indices,
+                    S.indptr,
+                )
+        Q = np.zeros((self.size, self.size)) if Q is None else Q
         Q.flat[:: self.size + 1] += self.D
         return Q
 
@@ -249,7 +256,10 @@ class BoxQP:
             free = np.flatnonzero(room > 0)
             columns, room = self.E[:, free], room[free]
             columns = within_groups(columns.T, room, self.group[free]).T
-            pull = np.linalg.lstsq((columns * room) @ columns.T, missing, rcond=1e-13)[0]
+            normal = (columns * room) @ columns.T
+            pull = (
+                missing / (normal.item() or np.inf) if len(normal) == 1 else np.linalg.lstsq(normal, missing, 1e-13)[0]
+            )
             a = a.copy()
             a[free] = np.clip(a[free] + room * (pull @ columns), self.lower[free], self.upper[free])
         near = 1e-14 * np.minimum(self.upper - self.lower, typical)
@@ -310,7 +320,7 @@ def _scale(K: Array, factors: Array) -> None:
 @vectorised
 def _add_congruence(Q: Array, K: Array, data: Array, indices: Array, starts: Array) -> None:
     """Q += S K S'."""
-    mixed, owners = np.empty(len(K)), np.empty(len(data), np.uint32)
+    mixed, owners = np.empty(len(K), K.dtype), np.empty(len(data), np.uint32)
     places = indices.astype(np.uint32)
     for j in range(len(Q)):
         owners[starts[j] : starts[j + 1]] = j

@@ -88,6 +88,10 @@ class ConeProgram:
         return np.asarray(self.P.diagonal())
 
     @cached_property
+    def transposed(self) -> Sparse:
+        return self.A.T
+
+    @cached_property
     def sizes(self) -> tuple[Sparse, Sparse]:
         """|A| and its transpose."""
         sizes = type(self.A)((abs(self.A.data), self.A.indices, self.A.indptr), shape=self.A.shape)

@@ -1,28 +1,31 @@
 """Working-set decomposition for the box QP, which never holds K.
 
 Each round solves a dense block of the most violating variables, then updates every gradient by one tiled kernel
-product, in single precision where that is safe. Variables stuck at a bound are shrunk away. A stage of rounds gains
-a few digits; the next starts from the exact gradient, so that rounding never accumulates. When rounds, at their present
-pace, would cost more than an interior-point solve of what is left, that takes over.
+product, in single precision where that is safe. Variables stuck at a bound are shrunk away, and once most of the rest
+are free they make one block. A stage of rounds gains a few digits; the next starts from the exact gradient, so that
+rounding never accumulates. When rounds, at their present pace, would cost more than a Newton step or an
+interior-point solve of what is left, that takes over.
 """
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from svmopt.arrays import Array
+from svmopt.limits import fits_in_memory
 from svmopt.solvers.box import Answer, BoxQP, Diverged
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.finishing import finish
 from svmopt.solvers.interior import interior_point
-from svmopt.solvers.newton import newton_step
-from svmopt.solvers.pairs import minimise_block
+from svmopt.solvers.newton import THREADED, newton_step
+from svmopt.solvers.pairs import LARGEST_BLOCK, minimise_block
 from svmopt.solvers.systems import factor_flops, system_for
 from svmopt.solvers.working_sets import may_move, violations, working_set
 
-WHOLE = 800  # up to this size, the problem is one block
+_SMALL = 800  # variables; so few are one block, and gain nothing from single precision
+_MEDIUM = 2000  # so many are one block too, unless there are groups
 
 
 @dataclass
@@ -33,10 +36,12 @@ class _State:
     stiffness: float = 0.0
     single: bool = True
     rounds: int = 0
-    last_digit: tuple[float, float] = (1.0, 0.0)  # the gap and the effort when the gap last fell tenfold
-    last_newton: float = 0.0
-    patience: float = 1.0  # rounds must have cost this many Newton steps before the next
     effort: float = 0.0  # nanoseconds by a cost model, since a clock would make results vary from run to run
+    last_digit: tuple[float, float] = (1.0, 0.0)  # the gap and the effort when the gap last fell tenfold
+    since_newton: list[tuple[float, float, int]] = field(
+        default_factory=list
+    )  # each round's effort, gap and free count
+    patience: float = 0.4  # rounds are judged over this share of a Newton step's cost
 
 
 def decompose(qp: BoxQP, tol: float, clock: Clock, start: Answer | None = None) -> Iterator[Answer]:
@@ -44,7 +49,7 @@ def decompose(qp: BoxQP, tol: float, clock: Clock, start: Answer | None = None) 
     units = abs(qp.E).max(axis=1, initial=0.0)
     units[units == 0] = 1.0
     qp = replace(qp, E=qp.E / units[:, None], e=qp.e / units)
-    state = _State(qp.start(), np.zeros(len(qp.E)), tol, single=qp.size > WHOLE)
+    state = _State(qp.start(), np.zeros(len(qp.E)), tol, single=qp.size > _SMALL and _suits_single(qp))
     if start is not None and (warm := _along_ray(qp, start.a)) is not None:
         state.a, state.shifts = warm, start.shifts * units
     least, setbacks = np.inf, 0
@@ -65,9 +70,21 @@ def decompose(qp: BoxQP, tol: float, clock: Clock, start: Answer | None = None) 
             if hopeless:
                 return
         # In a small problem further digits cost next to nothing; in single precision only four are to be had.
-        target = max(tol * (0.1 if qp.size <= WHOLE else 0.7), 1e-4 * min(gap, 1.0) * state.single)
-        _Stage(qp, state, gradient, dual).run(target, clock)
+        target, noise = tol * (0.1 if qp.size <= _SMALL else 0.6), 1e-4 * min(gap, 1.0) * state.single
+        stage = _Stage(qp, state, gradient, dual)
+        stage.run(max(target, noise), clock)
+        if target < noise and stage.qp.size < qp.size / 2 and not clock.expired:
+            stage.refresh()
+            stage.run(max(target, 1e-4 * noise), clock)
         state.a = qp.restore_equalities(state.a)
+
+
+def _suits_single(qp: BoxQP) -> bool:
+    """Whether the Hessian and the gradient lie far enough inside single precision's range to be squared."""
+    curvatures = [
+        abs(t.S.data).max(initial=0.0) ** 2 * t.gram.diagonal.max(initial=0.0) / t.curvature for t in qp.terms
+    ]
+    return all(1e-6 < size < 1e6 for size in [sum(curvatures) + qp.D.max(), abs(qp.p).max() or 1.0])
 
 
 def _along_ray(qp: BoxQP, a: Array) -> Array | None:
@@ -88,8 +105,9 @@ class _Stage:
         self.qp, self.state, self.gradient, self.dual = qp, state, gradient, dual
         self.a, self.active, self.classes = state.a.copy(), np.arange(qp.size), qp.classes
         self.ages = np.full(qp.size, -1)  # the round in which each variable last joined a block
-        self.missed = qp.E @ self.a - qp.e
-        self._whole: tuple[Array, Array] | None = None  # a small problem's one block, with its penalty
+        self.moved = 0  # variables, in the last round
+        self._unshrunk, self.missed = qp, qp.E @ self.a - qp.e
+        self._whole: tuple[Array, Array] | None = None  # the block of all active variables, with its penalty
 
     def run(self, target: float, clock: Clock) -> None:
         state, idle = self.state, 0
@@ -99,25 +117,42 @@ class _Stage:
             violation, level = violations(self.a, reduced, self.qp.lower, self.qp.upper)
             if (gap <= target and number) or violation == 0 or idle > 8 or clock.expired:
                 break
-            if self.qp.size > WHOLE and number % 2 == 0 and state.rounds:
+            if self.qp.size > _SMALL and state.rounds and (number % 2 == 0 or self._whole is not None):
                 reduced = self._shrink(reduced, violation + 0.03 * level)
             if self._rounds_cost_more(gap):
                 self._solve_directly(target, clock)
                 break
-            if gap < 0.01 and self._newton_round():
+            if 0 < gap < 0.01 and self._newton_round(gap):
                 continue
-            gain = self._block_round(reduced, violation, level, number)
+            gain = self._block_round(reduced, violation, level, gap)
             idle = idle + 1 if abs(gain) <= 1e-17 * abs(self.dual) and violation < 1e-12 * level else 0
         state.a[self.active] = self.a
 
+    def refresh(self) -> None:
+        """Make the active variables' gradient exact, which costs far less than everyone's."""
+        self.state.a[self.active] = self.a
+        self.gradient = self.qp.p + self.qp.D * self.a + self.qp.response(self._unshrunk, self.state.a)
+
     def _shrink(self, reduced: Array, margin: float) -> Array:
         keep = may_move(self.qp, self.a, reduced, margin)
-        if not 0 < len(keep) < 0.85 * self.qp.size:
+        if not 0 < len(keep) < (0.85 if self._whole is None else 0.7) * self.qp.size:
             return reduced
         self.state.a[self.active] = self.a
         self.qp, self.a, self.gradient = self.qp.subset(keep), self.a[keep], self.gradient[keep]
         self.active, self.classes, self.ages = self.active[keep], self.classes[keep], self.ages[keep]
+        self._whole = None
         return np.asarray(reduced[keep])
+
+    def _free(self) -> Array:
+        return np.flatnonzero((self.a > self.qp.lower) & (self.a < self.qp.upper))
+
+    def _is_one_block(self, gap: float) -> bool:
+        size = self.qp.size
+        if self._whole is not None or size <= _SMALL:
+            return True
+        if self.qp.has_groups or size > LARGEST_BLOCK or not fits_in_memory(32 * size**2):
+            return False
+        return size <= _MEDIUM or (gap < 0.3 and size < 1.5 * len(self._free()))
 
     def _rounds_cost_more(self, gap: float) -> bool:
         state = self.state
@@ -127,26 +162,31 @@ class _Stage:
         direct = 2e7 + 0.6 * factor_flops(self.qp) + 4e3 * self.qp.size
         return (state.effort - state.last_digit[1]) * digits_left > direct
 
-    def _block_round(self, reduced: Array, violation: float, level: float, number: int) -> float:
+    def _block_round(self, reduced: Array, violation: float, level: float, gap: float) -> float:
         """Solve one block roughly, since the others will move. Returns the gain in the objective."""
-        qp, state, is_whole = self.qp, self.state, self.qp.size <= WHOLE
-        work = np.arange(qp.size) if is_whole else working_set(qp, self.a, reduced, self.classes, self.ages, number)
+        qp, state, is_whole = self.qp, self.state, self._is_one_block(gap)
+        work = np.arange(qp.size)
+        if not is_whole:
+            work = working_set(qp, self.a, reduced, self.classes, self.ages, state.rounds, self.moved, gap > 0.3)
         block = qp if is_whole else qp.subset(work)
         if self._whole is None:
-            Q = block.matrix(state.single and not is_whole)
+            Q = block.matrix(state.single)
             state.stiffness = state.stiffness or _first_stiffness(block, Q, level)
             stiffness = np.array([0.0, state.stiffness])
             self._whole = (Q, stiffness) if is_whole else None
         else:
             Q, stiffness = self._whole
         before = self.gradient[work]
-        a, local = self.a[work], before - np.dot(state.shifts, block.E)
+        a, exact = self.a[work], before - np.dot(state.shifts, block.E)
+        local = exact.astype(Q.dtype)
+        rounding = exact - local
         self.dual -= state.shifts @ self.missed
-        limits = (violation * (0.03 if is_whole else 0.06), 2 * (violation + abs(before).mean()), 10 * len(work))
+        most_steps = len(work) * (2 if is_whole and qp.size > _SMALL else 10)
+        limits = (violation * (0.03 if is_whole else 0.06), 2 * (violation + abs(before).mean()), most_steps)
         box = (block.E, block.group, block.lower, block.upper)
         steps = minimise_block(Q, *box, a, local, state.shifts, self.missed, stiffness, *limits)
 
-        change, after = a - self.a[work], local + np.dot(state.shifts, block.E)
+        change, after = a - self.a[work], local + rounding + np.dot(state.shifts, block.E)
         gain = -float(change @ (before + after)) / 2
         self.dual += gain + state.shifts @ self.missed
         # Past this size, rounding in the gradient swamps the margins.
@@ -155,26 +195,36 @@ class _Stage:
             raise Diverged("the dual appears to be unbounded")
         if not is_whole:
             self.gradient += qp.response(block, change, state.single)
-            state.effort += 3e5 + np.count_nonzero(change) * qp.size * 0.5
+            state.effort += 3e5 + np.count_nonzero(change) * qp.size * 0.3
         self.a[work], self.gradient[work] = a, after
-        state.rounds += 1
-        state.effort += 5e4 + steps * len(work) * (2.5 if qp.has_groups else 1.0)
+        state.rounds, self.moved = state.rounds + 1, int(np.count_nonzero(change))
+        state.effort += 5e4 + steps * (
+            100 + len(work) * (1.8 * qp.has_groups + Q.itemsize * (0.07 if Q.nbytes < 2.5e7 else 0.18))
+        )
         return gain
 
-    def _newton_round(self) -> bool:
-        """Step on the free variables, if rounds have cost as much since the last try. Returns whether it helped."""
-        qp, state = self.qp, self.state
-        free = np.flatnonzero((self.a > qp.lower) & (self.a < qp.upper))
-        cost = 3e5 + 6 * len(free) ** 2 + len(free) ** 3 / 250
-        if not 0 < len(free) < 7000 or state.effort - state.last_newton <= state.patience * cost:
+    def _newton_round(self, gap: float) -> bool:
+        """Step on the free variables, if the latest rounds were too slow. Returns whether it helped."""
+        qp, state, free = self.qp, self.state, self._free()
+        cost = 3e5 + 3 * len(free) ** 2 + len(free) ** 3 / (200 if len(free) <= THREADED else 350)
+        # While many variables still reach or leave their bounds, the step would be costly and soon undone.
+        is_settled = bool(state.since_newton) and abs(state.since_newton[-1][2] - len(free)) <= len(free) / 60 + 5
+        state.since_newton.append((state.effort, gap, len(free)))
+        long_ago = (then for then in reversed(state.since_newton) if then[0] <= state.effort - state.patience * cost)
+        effort, earlier, _ = next(long_ago, (state.effort, np.inf, 0))
+        is_slow = 1.5 * cost * np.log(earlier / gap) < (state.effort - effort) * max(np.log(2 * gap / state.goal), 1.0)
+        if not (is_slow and is_settled and 0 < len(free) < 7000 and fits_in_memory(16 * len(free) ** 2)):
             return False
-        part, before, state.last_newton = qp.subset(free), self.gradient[free], state.effort
+        state.since_newton.clear()
+        if state.single and len(free) > _SMALL:  # so costly a step should not aim at rounding's errors
+            self.refresh()
+        part, before = qp.subset(free), self.gradient[free]
         better = newton_step(part, self.a[free], before - np.dot(state.shifts, part.E), self.missed)
-        state.patience *= 1.2 if better else 2
+        state.patience *= 1.1 if better else 2
         if better is None:
             return False
         change = better[0] - self.a[free]
-        self.gradient += qp.response(part, change, state.single)
+        self.gradient += qp.response(part, change)
         self.gradient[free] += part.D * change
         self.dual -= change @ (before + self.gradient[free]) / 2 + state.shifts @ self.missed
         self.a[free], state.shifts, self.missed = better[0], state.shifts + better[1], self.missed + part.E @ change

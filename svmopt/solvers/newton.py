@@ -8,6 +8,8 @@ from svmopt.solvers.box import BoxQP
 from svmopt.solvers.systems import cholesky
 from svmopt.threads import serial_blas
 
+THREADED = 2500  # variables; with fewer, BLAS's threads would spin for longer afterwards than they had worked
+
 
 def newton_step(qp: BoxQP, a: Array, reduced: Array, missed: Array) -> tuple[Array, Array] | None:
     """A better point and the step in the shifts, or None. `missed` is E a - e, which the step removes.
@@ -17,11 +19,12 @@ def newton_step(qp: BoxQP, a: Array, reduced: Array, missed: Array) -> tuple[Arr
     Q = qp.matrix()
     ridge = 1e-9 * (Q.diagonal().mean() or 1.0)
     Q.flat[:: qp.size + 1] += ridge
-    with serial_blas.lifted(qp.size > 1200):
+    with serial_blas.lifted(qp.size > THREADED):
         L, failed = scipy.linalg.lapack.dpotrf(Q.T, lower=True, clean=False, overwrite_a=True)
-    if failed:
-        return None
+        return None if failed else _pinned_step(qp, L, a, reduced, missed)
 
+
+def _pinned_step(qp: BoxQP, L: Array, a: Array, reduced: Array, missed: Array) -> tuple[Array, Array] | None:
     def divided(right: Array, transposed: bool = False) -> Array:
         return np.asarray(scipy.linalg.lapack.dtrtrs(L, right, lower=True, trans=transposed)[0])
 
@@ -29,8 +32,9 @@ def newton_step(qp: BoxQP, a: Array, reduced: Array, missed: Array) -> tuple[Arr
     targets = np.concatenate([-missed, np.zeros(len(rows) - len(missed))])
     free, normals = divided(-reduced), divided(rows.T) if len(rows) else rows.T
     pinned, new = np.zeros(qp.size, bool), a.copy()
+    overlaps = normals.T @ normals
     for _ in range(12):
-        forces = cholesky(normals.T @ normals)(targets - free @ normals)
+        forces = cholesky(overlaps.copy())(targets - free @ normals)
         scaled = free + normals @ forces
         step = divided(scaled, transposed=True)
         new = np.where(pinned, new, np.clip(a + step, qp.lower, qp.upper))
@@ -43,5 +47,8 @@ def newton_step(qp: BoxQP, a: Array, reduced: Array, missed: Array) -> tuple[Arr
         axes = np.zeros((qp.size, len(leaving)), order="F")
         axes[leaving, np.arange(len(leaving))] = 1
         pinned[leaving] = True
-        normals, targets = np.hstack([normals, divided(axes)]), np.concatenate([targets, (new - a)[leaving]])
+        fresh = divided(axes)
+        normals, targets = np.hstack([normals, fresh]), np.concatenate([targets, (new - a)[leaving]])
+        border = normals.T @ fresh
+        overlaps = np.block([[overlaps, border[: len(overlaps)]], [border.T]])
     return None

@@ -8,10 +8,9 @@ equality and a stiff penalty this is second-order SMO. Sums within groups are ke
 import numpy as np
 
 from svmopt.arrays import Array
-from svmopt.jit import reinterpret, vectorised
+from svmopt.jit import reinterpret, vectorised, with_index
 
 LARGEST_BLOCK = 4096
-# A score's bits with its index in the lowest of them: one integer maximum, which vectorises, finds both.
 _INDEX = LARGEST_BLOCK - 1
 
 
@@ -34,40 +33,57 @@ def minimise_block(
     """Step until no variable's violation exceeds `target`. Returns the number of steps.
 
     Updates in place: a; the shifts; reduced, the gradient less E' shifts; and missed, which is E a - e.
-    `stiffness` holds the penalty that Q includes so far, and the penalty wanted, which may be raised.
+    `reduced` has Q's precision. `stiffness` holds the penalty that Q includes so far, and the penalty wanted, which
+    may be raised. The first equality's penalty is kept out of Q, where single precision could not hold it.
     The shifts move about `reach` at most: if the block cannot meet an equality, the next will hold those that can.
     """
-    size, grouped = len(a), group.max() >= 0
-    rising, falling, diagonal = np.empty(size), np.empty(size), np.empty(size)
+    size, grouped, real = len(a), group.max() >= 0, Q.dtype.type
+    rising, falling, diagonal, lead = (
+        np.empty_like(reduced),
+        np.empty_like(reduced),
+        np.empty_like(reduced),
+        np.zeros_like(reduced),
+    )
     for k in range(size):
         _mark(k, a, lower, upper, group, rising, falling)
     steps, last_miss, travelled = 0, np.inf, 0.0
     for _ in range(60):
-        if stiffness[1] != stiffness[0]:
-            _add_penalty(Q, E, stiffness[1] - stiffness[0])
+        if stiffness[1] != stiffness[0] or steps == 0:
+            _add_penalty(Q, E[1:], stiffness[1] - stiffness[0])
             stiffness[0] = stiffness[1]
-        for k in range(size):
-            diagonal[k] = max(Q[k, k], 1e-300)
+            for k in range(size):
+                diagonal[k], lead[k] = Q[k, k], np.sqrt(stiffness[0]) * E[0, k] if len(E) else 0.0
         _push(reduced, E, missed, stiffness[0])
         i, j, move_i, move_j = 0, 0, 0.0, 0.0
         while True:
-            row_i, row_j, best = Q[i], Q[j], 0
-            for k in range(size):
-                g = reduced[k] + move_i * row_i[k] + move_j * row_j[k]
-                reduced[k] = g
-                best = max(best, (reinterpret(abs(g) * (rising[k] if g < 0 else falling[k])) & ~_INDEX) | k)
-            i, violation = best & _INDEX, reinterpret(best & ~_INDEX)
+            best = _follow(
+                reduced,
+                Q[i],
+                Q[j],
+                lead,
+                real(move_i),
+                real(move_j),
+                real(move_i * lead[i] + move_j * lead[j]),
+                rising,
+                falling,
+            )
+            i, violation = best & _INDEX, reinterpret(best) if best > _INDEX else 0.0
             giver, taker, spread = _worst_group(reduced, a, group) if grouped else (0, 0, 0.0)
             if not max(violation, spread) > target or steps >= most_steps:
                 break
             steps += 1
+            i, j = (
+                (giver, taker)
+                if spread > violation
+                else (i, _partner(i, Q[i], diagonal, lead, reduced, rising, falling))
+            )
+            u, v = np.float64(lead[i]), np.float64(lead[j])
+            q_i, q_j, cross = max(diagonal[i] + u * u, 1e-300), max(diagonal[j] + v * v, 1e-300), Q[i, j] + u * v
             if spread > violation:
-                i, j = giver, taker
-                move = min(spread / max(diagonal[i] + diagonal[j] - 2 * Q[i, j], 1e-300), a[i])
+                move = min(spread / max(q_i + q_j - 2 * cross, 1e-300), a[i])
                 new_i, new_j = a[i] - move, min(a[j] + move, upper[j])
             else:
-                j = _partner(i, Q[i], diagonal, reduced, rising, falling)
-                new_i, new_j = _best_pair(i, j, Q[i, j], diagonal, reduced, a, lower, upper)
+                new_i, new_j = _best_pair(i, j, q_i, q_j, cross, reduced, a, lower, upper)
             move_i, move_j = new_i - a[i], new_j - a[j]
             a[j] = new_j
             a[i] = new_i
@@ -96,10 +112,10 @@ def _mark(k: int, a: Array, lower: Array, upper: Array, group: Array, rising: Ar
 
 @vectorised
 def _add_penalty(Q: Array, E: Array, amount: float) -> None:
-    for equality in range(len(E)):
-        entries = E[equality]
+    for equality in range(len(E) if amount else 0):
+        entries = E[equality].astype(Q.dtype)
         for i in range(len(Q)):
-            row, factor = Q[i], amount * entries[i]
+            row, factor = Q[i], Q.dtype.type(amount * entries[i])
             if factor != 0:
                 for j in range(len(Q)):
                     row[j] += factor * entries[j]
@@ -113,24 +129,57 @@ def _push(reduced: Array, E: Array, missed: Array, stiffness: float) -> None:
 
 
 @vectorised
-def _partner(i: int, row: Array, diagonal: Array, reduced: Array, rising: Array, falling: Array) -> int:
-    """The variable that gains most once i is kept at its best; i itself if none gains."""
-    inverse, best = 1 / diagonal[i], 0
-    own = reduced[i] * inverse
+def _allowed(pull: float, rising: float, falling: float) -> float:
+    """The size of a pull that the variable can follow. Both flags are loaded first, or LLVM would gather one."""
+    up, down = -pull * rising, pull * falling
+    return abs(up if up > down else down)
+
+
+@vectorised
+def _follow(
+    reduced: Array,
+    row_i: Array,
+    row_j: Array,
+    lead: Array,
+    move_i: float,
+    move_j: float,
+    push: float,
+    rising: Array,
+    falling: Array,
+) -> int:
+    """Update the gradient after a step. Returns the worst violation, with its index."""
+    best: int = with_index(reduced.dtype.type(0), 0, _INDEX)
+    for k in range(len(reduced)):
+        g = reduced[k] + (move_i * row_i[k] + move_j * row_j[k] + push * lead[k])
+        reduced[k] = g
+        best = max(best, with_index(_allowed(g, rising[k], falling[k]), k, _INDEX))
+    return best
+
+
+@vectorised
+def _partner(i: int, row: Array, diagonal: Array, lead: Array, reduced: Array, rising: Array, falling: Array) -> int:
+    """The variable that gains most once i is kept at its best; i itself if none gains.
+
+    The pair's determinant is expanded so that the penalty's large terms cancel exactly.
+    """
+    real, bare, u = row.dtype.type, diagonal[i], lead[i]
+    whole, best = max(bare + u * u, np.finfo(row.dtype).tiny), with_index(real(0), 0, _INDEX)
+    own, least = reduced[i] / whole, real(np.finfo(row.dtype).eps ** 0.75) * whole
     for k in range(len(row)):
-        pull = reduced[k] - row[k] * own
-        curvature, floor = diagonal[k] - row[k] * row[k] * inverse, 1e-11 * diagonal[k]
-        gain = pull * pull * (rising[k] if pull < 0 else falling[k]) / (curvature if curvature > floor else floor)
-        best = max(best, (reinterpret(gain) & ~_INDEX) | k)
+        cross, v = row[k], lead[k]
+        pull = _allowed(reduced[k] - (cross + u * v) * own, rising[k], falling[k])
+        determinant, floor = diagonal[k] * whole + v * (bare * v - (u + u) * cross) - cross * cross, least * diagonal[k]
+        gain = pull * pull / (determinant if determinant > floor else floor + np.finfo(row.dtype).tiny)
+        best = max(best, with_index(gain, k, _INDEX))
     return best & _INDEX if best > _INDEX else i
 
 
 @vectorised
 def _best_pair(
-    i: int, j: int, cross: float, diagonal: Array, reduced: Array, a: Array, lower: Array, upper: Array
+    i: int, j: int, q_i: float, q_j: float, cross: float, reduced: Array, a: Array, lower: Array, upper: Array
 ) -> tuple[float, float]:
     """The minimum over two variables' boxes. If the free minimum lies outside, it is on an edge that is crossed."""
-    g_i, g_j, q_i, q_j = reduced[i], reduced[j], diagonal[i], diagonal[j]
+    g_i, g_j = np.float64(reduced[i]), np.float64(reduced[j])
     best_i, best_j = min(max(a[i] - g_i / q_i, lower[i]), upper[i]), a[j]
     if i == j:
         return best_i, a[j]

@@ -17,10 +17,25 @@ def may_move(qp: BoxQP, a: Array, reduced: Array, margin: float) -> Array:
     return np.flatnonzero(~stuck)
 
 
-def working_set(qp: BoxQP, a: Array, reduced: Array, classes: Array, ages: Array, number: int) -> Array:
-    """The keenest to rise and to fall in each class, and, against zigzagging, the last round's free newcomers."""
-    kinds, size = int(classes.max()) + 1, min(BLOCK, 2 * qp.size // 3)
-    chosen = _choose(a, reduced, qp.lower, qp.upper, qp.group, classes, kinds, ages, number, size)
+def working_set(
+    qp: BoxQP, a: Array, reduced: Array, classes: Array, ages: Array, number: int, moved: int, is_early: bool
+) -> Array:
+    """The keenest to rise and to fall in each class, and, against zigzagging, the last round's free newcomers.
+
+    Early on the keenest lie close together, and a few steps satisfy them all. So each round looks at another slice.
+    The block grows when most of the last one `moved`.
+    """
+    size, stride = (
+        min(max(2 * moved, BLOCK), 2 * BLOCK, 2 * qp.size // 3),
+        min(1 + qp.size // 3000, 10) if is_early and not qp.has_groups else 1,
+    )
+    chosen = np.zeros(qp.size, bool)
+    if number:
+        kept = np.flatnonzero(ages == number - 1)
+        chosen[kept[(a[kept] > qp.lower[kept]) & (a[kept] < qp.upper[kept])][: size // 3]] = True
+    wanted = (2 * size // 3) // (2 if qp.has_groups else 1)
+    keenest = _keenest(a, reduced, qp.lower, qp.upper, qp.group, classes, wanted, number % stride, stride)
+    chosen[keenest], ages[keenest] = True, number
     if qp.has_groups:
         touched = np.bincount(qp.group + 1, chosen)[qp.group + 1] > 0
         partners = np.flatnonzero(touched & (qp.group >= 0) & ((a > 0) | (reduced == 0)) & ~chosen)
@@ -29,56 +44,51 @@ def working_set(qp: BoxQP, a: Array, reduced: Array, classes: Array, ages: Array
 
 
 @compiled
-def _choose(
+def _keenest(
     a: Array,
     reduced: Array,
     lower: Array,
     upper: Array,
     group: Array,
     classes: Array,
-    kinds: int,
-    ages: Array,
-    number: int,
-    size: int,
+    wanted: int,
+    first: int,
+    stride: int,
 ) -> Array:
-    chosen, kept = np.zeros(len(a), np.bool_), 0
-    for i in range(len(a)):
-        if number > 0 and ages[i] == number - 1 and lower[i] < a[i] < upper[i] and kept < size // 3:
-            chosen[i] = True
-            kept += 1
-    # One min-heap per class and direction; a class too small to fill its heap gives up the room to the others.
-    buckets = 2 * min(kinds, 32)
-    counts = np.zeros(buckets, np.int64)
-    for i in range(len(a)):
-        counts[2 * (classes[i] % 32)] += a[i] < upper[i] and group[i] < 0
-        counts[2 * (classes[i] % 32) + 1] += a[i] > lower[i]
-    wanted = (2 * size // 3) // (2 if group.max() >= 0 else 1)
-    quota = max(wanted // max((counts > wanted // buckets).sum(), 1), 1)
-    scores, members = np.full((buckets, quota), -np.inf), np.full((buckets, quota), -1)
-    for i in range(len(a)):
-        bucket = 2 * (classes[i] % 32)
-        if a[i] < upper[i] and group[i] < 0 and -reduced[i] > scores[bucket, 0]:
-            _replace_least(scores[bucket], members[bucket], -reduced[i], i)
-        if a[i] > lower[i] and reduced[i] > scores[bucket + 1, 0]:
-            _replace_least(scores[bucket + 1], members[bucket + 1], reduced[i], i)
-    for i in members.ravel():
-        if i >= 0:
-            chosen[i], ages[i] = True, number
-    return chosen
+    """One min-heap per class and direction. A sample sets their floors first, so that few variables reach them."""
+    step, counts = stride * (2 * (len(a) // stride // 1500) + 1), np.zeros(2 * min(classes.max() + 1, 32), np.int64)
+    for i in range(first, len(a), step):
+        counts[2 * (classes[i] & 31)] += (a[i] < upper[i]) & (group[i] < 0)
+        counts[2 * (classes[i] & 31) + 1] += a[i] > lower[i]
+    # A class too small to fill its heap gives up the room to the others.
+    quota = max(wanted // max((counts * step > stride * (wanted // len(counts))).sum(), 1), 1)
+    floors, members = np.full(len(counts), -np.inf), np.full((0, 0), -1)
+    for is_sample in range(step > stride, -1, -1):
+        room = 2 * quota * stride // step + 4 if is_sample else quota
+        scores, members = np.full((len(counts), room), -np.inf), np.full((len(counts), room), -1)
+        for i in range(first, len(a), step if is_sample else stride):
+            bucket = 2 * (classes[i] & 31)
+            if (a[i] < upper[i]) & (group[i] < 0) & (-reduced[i] > floors[bucket]):
+                floors[bucket] = max(floors[bucket], _replace_least(scores, members, bucket, -reduced[i], i))
+            if (a[i] > lower[i]) & (reduced[i] > floors[bucket + 1]):
+                floors[bucket + 1] = max(floors[bucket + 1], _replace_least(scores, members, bucket + 1, reduced[i], i))
+        floors = np.nextafter(floors, -np.inf)
+    return members.ravel()[members.ravel() >= 0]
 
 
 @compiled
-def _replace_least(scores: Array, members: Array, score: float, member: int) -> None:
-    at = 0
-    while 2 * at + 1 < len(scores):
+def _replace_least(scores: Array, members: Array, heap: int, score: float, member: int) -> float:
+    """Returns the heap's new least score."""
+    at, room = 0, scores.shape[1]
+    while 2 * at + 1 < room:
         child = 2 * at + 1
-        if child + 1 < len(scores) and scores[child + 1] < scores[child]:
-            child += 1
-        if scores[child] >= score:
+        child += scores[heap, min(child + 1, room - 1)] < scores[heap, child]
+        if scores[heap, child] >= score:
             break
-        scores[at], members[at] = scores[child], members[child]
+        scores[heap, at], members[heap, at] = scores[heap, child], members[heap, child]
         at = child
-    scores[at], members[at] = score, member
+    scores[heap, at], members[heap, at] = score, member
+    return float(scores[heap, 0])
 
 
 @vectorised
