@@ -3,7 +3,7 @@
 import sys
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,12 +13,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from svmopt import progress
 from svmopt.compiler import starts
+from svmopt.compiler.history import History
 from svmopt.compiler.reporting import COLLAPSED, report
 from svmopt.compiler.reuse import structure_of
 from svmopt.compiler.search import search
 from svmopt.compiler.settings import Settings
 from svmopt.compiler.written import search_from_dual
-from svmopt.diagnostics.record import Diagnostics, combine
+from svmopt.diagnostics.record import Diagnostics
 from svmopt.errors import DegenerateWarning, InputError
 from svmopt.modeling.definitions import Definition
 from svmopt.modeling.functions import Function
@@ -51,23 +52,22 @@ def run(call: Call, settings: Settings) -> Solved:
     if settings.side == "dual" and definition.written_dual is None:
         raise InputError(f"side='dual' solves a written dual, and {definition.name} has none. Use side='auto'.")
     stages, duals = call.stages(), call.stages(dual=True) if settings.side == "dual" else None
-    solutions: list[Solution] = []
+    history, last = History(), None
     with progress.watch(_print_step) if settings.verbose else nullcontext():
-        while not isinstance(step := _next(stages, solutions), Outcome):
-            written = None if duals is None else _next(duals, solutions)
+        while not isinstance(step := _next(stages, last), Outcome):
+            written = None if duals is None else _next(duals, last)
             duals = None if isinstance(written, Outcome) else duals
             # SCIP gives no multipliers, so it takes the integer stages and leaves the others to the compiler.
             own = (
                 replace(settings, solver="auto") if settings.solver == "scip" and not _has_integers(step) else settings
             )
-            solutions.append(solve(step, own, written if isinstance(written, Program) else None))
+            last = solve(step, own, written if isinstance(written, Program) else None)
+            history.add(last)
 
+    solutions = history.solutions
     if settings.solver == "scip" and not any(s.diagnostics.cone.startswith("MI") for s in solutions):
         raise InputError("The solver 'scip' is for integer programs, and this fit has none. Use clarabel, or 'auto'.")
-    final = solutions if step.programs is None else step.programs
-    for solution in final:
-        solution.assign()
-    diagnostics = combine([solution.diagnostics for solution in final], _records(solutions, final))
+    diagnostics = history.conclude(step.programs)
     if step.objective is not None:
         diagnostics = replace(diagnostics, objective=float(step.objective))
     if not step.optimal:
@@ -115,18 +115,9 @@ def _has_integers(program: Program) -> bool:
     return any(v.attributes["boolean"] or v.attributes["integer"] for tree in trees for v in tree.variables())
 
 
-def _records(solutions: list[Solution], final: Sequence[Solution]) -> list[Diagnostics]:
-    """A search may solve thousands of programs. Past the first 50, those not in the model keep only their scalars."""
-    whole = {*solutions[:50], *final}
-    return [
-        s.diagnostics if s in whole else replace(s.diagnostics, multipliers={}, variables={}, point_columns=[])
-        for s in solutions
-    ]
-
-
-def _next(stages: Stages, solutions: list[Solution]) -> Any:
+def _next(stages: Stages, last: Solution | None) -> Any:
     try:
-        return stages.send(solutions[-1]) if solutions else next(stages)
+        return next(stages) if last is None else stages.send(last)
     except StopIteration as stop:
         return stop.value
 

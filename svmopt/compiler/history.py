@@ -1,0 +1,49 @@
+"""What is kept of a formulation's solved programs. A search may solve a hundred thousand."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from svmopt.diagnostics.record import Diagnostics, combine
+from svmopt.limits import fits_in_memory
+from svmopt.modeling.programs import Solution
+
+_SHOWN_WHOLE = 50
+_SHARE_OF_MEMORY = 1 / 32
+
+
+class History:
+    """Which programs make the model is known only at the end, so all are kept whole while they are small enough."""
+
+    def __init__(self) -> None:
+        self.solutions: list[Solution] = []
+        self._bytes = self._whole = 0
+
+    def add(self, solution: Solution) -> None:
+        record = solution.diagnostics
+        columns = [column for table in record.point_columns for column in table.columns.values()]
+        self._bytes += sum(a.nbytes for a in [*record.multipliers.values(), *record.variables.values(), *columns])
+        if not self.solutions or fits_in_memory(self._bytes / _SHARE_OF_MEMORY):
+            self._whole += 1
+        else:
+            solution = Solution(_scalars(record), {}, [], solution.timed_out)
+        self.solutions.append(solution)
+
+    def conclude(self, chosen: Sequence[Solution] | None) -> Diagnostics:
+        """Give the unknowns their values in the model's programs, by default all, and return the record above them."""
+        final = self.solutions if chosen is None else chosen
+        for solution in final:
+            solution.assign()
+        shown = {*self.solutions[:_SHOWN_WHOLE], *final}
+        records = [s.diagnostics if s in shown else _scalars(s.diagnostics) for s in self.solutions]
+        diagnostics = combine([solution.diagnostics for solution in final], records)
+        if chosen is not None or self._whole == len(final):
+            return diagnostics
+        note = (
+            f"Multipliers, variables and points are reported for only the first {self._whole:,} programs. For more, "
+            "raise the limit by svmopt.set_memory_limit(gigabytes)."
+        )
+        return replace(diagnostics, notes=[*diagnostics.notes, note])
+
+
+def _scalars(record: Diagnostics) -> Diagnostics:
+    return replace(record, multipliers={}, variables={}, point_columns=[])
