@@ -20,7 +20,7 @@ from svmopt.modeling.points import Points
 from svmopt.modeling.programs import Program
 
 _MOST_KEPT = 48
-_LARGEST_NODE = 4096
+_LARGEST_NODE = 1200  # entries; past this, tracing is a small part of a fit
 _SCALARS = (int, float, str, bool, Fraction, np.generic, type(None))
 
 

@@ -29,9 +29,9 @@ from svmopt.solvers.eigen import EIGENVECTOR, is_eigenproblem
 from svmopt.solvers.elimination import Smaller, eliminate
 from svmopt.solvers.external import SOLVERS, ConeSolver
 from svmopt.solvers.highs import favours_dual, solve_highs_dual
+from svmopt.solvers.linear import solve_by_smoothing, solve_linear
 from svmopt.solvers.semidefinite import SEMIDEFINITE, has_few_variables
 from svmopt.solvers.units import in_other_units
-from svmopt.solvers.linear import solve_by_smoothing, solve_linear
 
 BoxSolver = Callable[[BoxQP, float, Clock], Iterator[Answer]]
 Reading = tuple[Array, list[Array], Array, float | None]

@@ -18,7 +18,7 @@ from svmopt.estimators.predictor import Predictor, compile_rule
 from svmopt.kernels import Linear, make_kernel
 from svmopt.modeling.definitions import Definition
 from svmopt.modeling.functions import Fitted
-from svmopt.modeling.points import tidy
+from svmopt.modeling.points import is_clean, tidy
 from svmopt.modeling.rules import Scores
 from svmopt.modeling.tracing import Call, bind
 from svmopt.modeling.views import View
@@ -158,7 +158,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return X
 
     def _checked(self, X: Any, reset: bool) -> Matrix:
-        return tidy(validate_data(self, X, accept_sparse="csr", dtype=np.float64, order="C", reset=reset))
+        layout = {"accept_sparse": "csr", "dtype": np.float64, "order": "C"}
+        return tidy(validate_data(self, X, reset=reset, skip_check_array=is_clean(X), **layout))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "predictor_")

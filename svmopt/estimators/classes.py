@@ -6,7 +6,7 @@ from typing import Any, cast
 from svmopt.errors import InputError
 from svmopt.estimators.base import Estimator, ModelRecord
 from svmopt.estimators.classifiers import BinaryClassifier, Classifier
-from svmopt.estimators.others import Clusterer, MultilabelClassifier, OutlierDetector, Regressor, Selector
+from svmopt.estimators.others import Clusterer, MultilabelClassifier, OutlierDetector, Regressor
 from svmopt.estimators.structured import StructuredPredictor
 from svmopt.modeling.definitions import DataArgument, Definition, Task
 
@@ -88,8 +88,9 @@ def _build(definition: Definition) -> type[Estimator]:
     )
     fit.__doc__ = base.fit.__doc__
     members = {"__init__": initialise, "fit": fit, "__reduce__": reduce, "formulation": definition}
-    return type(
-        definition.name,
-        (Selector, base) if definition.selects else (base,),
-        members | {"__doc__": definition.doc, "__module__": "svmopt"},
-    )
+    bases: tuple[type, ...] = (base,)
+    if definition.selects:
+        from svmopt.estimators.selector import Selector  # it imports much of scikit-learn
+
+        bases = (Selector, base)
+    return type(definition.name, bases, members | {"__doc__": definition.doc, "__module__": "svmopt"})

@@ -10,7 +10,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
 
 from svmopt.arrays import Array
 from svmopt.compiler import Settings, Solved
@@ -18,7 +17,7 @@ from svmopt.diagnostics.record import PointColumns, combine
 from svmopt.errors import InputError, SvmoptError, TooLargeError
 from svmopt.estimators.base import Estimator
 from svmopt.estimators.calibration import Calibration, as_columns, calibrate, machines_of
-from svmopt.estimators.targets import one_per_row, with_signs
+from svmopt.estimators.targets import classes_of, one_per_row, with_signs
 from svmopt.limits import require_memory
 from svmopt.modeling import rules
 from svmopt.modeling.functions import Fitted
@@ -69,8 +68,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def _coded(self, y: Any, rows: int) -> Array:
         order = y.dtype.categories if getattr(getattr(y, "dtype", None), "ordered", False) else None
         y = one_per_row(self, y, rows, dtype=None)
-        check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
+        self.classes_, codes = classes_of(y)
         if order is not None and self.formulation.task == "multiclass":  # ranks keep the order that pandas gives them
             ranks = np.argsort(order.get_indexer(self.classes_))
             self.classes_, codes = self.classes_[ranks], np.argsort(ranks)[codes]

@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, ClusterMixin, OutlierMixin, RegressorMixin
-from sklearn.feature_selection import SelectorMixin
-from sklearn.utils.validation import check_is_fitted
 
 from svmopt.arrays import Array
 from svmopt.compiler import Solved
@@ -15,14 +13,6 @@ from svmopt.estimators.targets import checked_targets, one_per_row
 from svmopt.kernels import dense
 from svmopt.modeling.points import Points
 from svmopt.modeling.tracing import Call
-
-
-class Selector(SelectorMixin):  # type: ignore[misc]
-    """Keeps the columns in `selected_`; with many classes, those that any machine selected."""
-
-    def _get_support_mask(self) -> Array:
-        check_is_fitted(self)
-        return np.isin(np.arange(self.n_features_in_), np.hstack([[], *self.selected_]))
 
 
 class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]

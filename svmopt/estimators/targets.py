@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
 
 from svmopt.arrays import Array
 from svmopt.errors import InputError
+from svmopt.modeling.points import is_clean
 
 
 def with_signs(data: Any, classes: Array) -> Any:
@@ -30,7 +32,10 @@ def checked_targets(estimator: Any, y: Any, rows: int, dtype: Any) -> Array:
     name = estimator.formulation.name
     if y is None:
         raise InputError(f"{name} requires y to be passed, but the target y is None.")
-    targets: Array = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
+    is_ready = is_clean(y, axes=1) or (
+        dtype is None and type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biu"
+    )
+    targets: Array = y if is_ready else check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
     if len(targets) != rows:
         raise InputError(f"X and y have inconsistent numbers of samples: {rows} and {len(targets)}.")
     return targets
@@ -38,5 +43,16 @@ def checked_targets(estimator: Any, y: Any, rows: int, dtype: Any) -> Array:
 
 def one_per_row(estimator: Any, y: Any, rows: int, dtype: Any) -> Array:
     """y as a vector. A single column is accepted, with scikit-learn's usual warning."""
-    targets: Array = column_or_1d(checked_targets(estimator, y, rows, dtype), warn=True)
-    return targets
+    targets = checked_targets(estimator, y, rows, dtype)
+    return targets if targets.ndim == 1 else np.asarray(column_or_1d(targets, warn=True))
+
+
+def classes_of(y: Array) -> tuple[Array, Array]:
+    """The sorted classes, and each row's place among them."""
+    if y.dtype.kind in "iuf":  # two whole numbers need neither the slow check nor a sort
+        classes = np.array([y.min(), y.max()])
+        is_second = y != classes[0]
+        if classes[0] < classes[1] and (classes == classes.round()).all() and (is_second == (y == classes[1])).all():
+            return classes, is_second.astype(np.intp)
+    check_classification_targets(y)
+    return np.unique(y, return_inverse=True)

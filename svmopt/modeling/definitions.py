@@ -1,10 +1,9 @@
 """A formulation as its author wrote it: the function, and what its signature declares."""
 
-import hashlib
 import inspect
 import types
 import typing
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -159,44 +158,6 @@ class Definition:
             raise unknown_name(f"parameter of {self.name}", name, self.defaults)
         values = {name: p.checked(given.get(name, p.default)) for name, p in self.hyperparameters.items()}
         return {name: self.hyperparameters[name].symbol(v) for name, v in values.items()} if symbolic else values
-
-    def fingerprint(self) -> str:
-        """A hash of the code, with the helpers and constants that it uses. Comments and layout do not count."""
-        seen: set[int] = set()
-        parts = [self.task, repr(self.linear), repr(self.options), *_content([self.primal, self.written_dual], seen)]
-        return hashlib.sha256("\0".join(parts).encode()).hexdigest()
-
-
-def _content(value: Any, seen: set[int]) -> Iterator[str]:
-    if isinstance(value, Definition):
-        value = [value.primal, value.written_dual]
-    if isinstance(value, types.FunctionType):
-        yield value.__qualname__
-        installed = "site-packages" in value.__code__.co_filename or (value.__module__ or "").startswith("svmopt.")
-        if id(value) not in seen and not (installed and seen):
-            seen.add(id(value))
-            cells = [cell.cell_contents for cell in value.__closure__ or ()]
-            used = [value.__globals__[name] for name in names_used(value.__code__) if name in value.__globals__]
-            yield from _content([value.__code__, value.__defaults__, value.__kwdefaults__, cells, used], seen)
-    elif isinstance(value, types.CodeType):
-        yield from _content([value.co_code, value.co_names, value.co_varnames, value.co_consts], seen)
-    elif isinstance(value, dict):
-        yield from _content(list(value.items()), seen)
-    elif isinstance(value, list | tuple | set | frozenset):
-        for part in value if isinstance(value, list | tuple) else sorted(value, key=repr):
-            yield from _content(part, seen)
-    elif isinstance(value, np.ndarray):
-        yield repr(value.tolist())
-    elif isinstance(value, types.ModuleType | type):
-        yield value.__name__
-    else:
-        yield repr(value).split(" at 0x")[0]
-
-
-def names_used(code: types.CodeType) -> list[str]:
-    """The globals and attributes that the code names, with those of the functions inside it."""
-    inner = [name for const in code.co_consts if isinstance(const, types.CodeType) for name in names_used(const)]
-    return [*code.co_names, *inner]
 
 
 def _choices(annotation: Any) -> tuple[Any, ...]:

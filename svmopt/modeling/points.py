@@ -8,10 +8,20 @@ from sklearn.utils import check_array
 
 from svmopt.arrays import Array, Matrix
 from svmopt.errors import FormulationError, InputError
+from svmopt.kernels import rows_of
+
+
+def is_clean(values: Any, axes: int = 2) -> bool:
+    """Whether scikit-learn's checks, which take a tenth of a small fit, would hand these back as they are."""
+    is_plain = type(values) is np.ndarray and values.dtype == np.float64 and values.flags.c_contiguous
+    with np.errstate(all="ignore"):
+        return is_plain and values.ndim == axes and values.size > 0 and bool(np.isfinite(values.sum()))
 
 
 def as_matrix(values: Any, name: str) -> Matrix:
     """Finite float64 rows: a C-ordered array, or CSR."""
+    if is_clean(values):
+        return values
     try:
         matrix = check_array(
             values, accept_sparse="csr", dtype=np.float64, order="C", ensure_min_samples=0, input_name=name
@@ -85,9 +95,7 @@ class Points:
     @property
     def array(self) -> Matrix:
         """The coordinates; sparse if X is."""
-        matrix, ids = self.table.matrix, self.ids
-        whole = len(ids) == matrix.shape[0] and bool((ids[1:] > ids[:-1]).all())
-        return matrix if whole else matrix[ids]
+        return rows_of(self.table.matrix, self.ids)
 
     if TYPE_CHECKING:  # scikit-learn slices whatever has a length, so only the subclass that formulations see has one
 

@@ -27,7 +27,9 @@ def descend(qp: BoxQP, tol: float, clock: Clock) -> Iterator[Answer]:
     count, means = len(qp.E), np.linalg.pinv(qp.E @ qp.E.T, hermitian=True) @ (qp.E @ G)
     along, overlap = G @ means.T, means @ means.T
     squares += np.einsum("ij,ij->i", qp.E.T, np.dot(qp.E.T, overlap) - 2 * along)
-    stiffness = 0.02 * (squares.mean() or 1.0) / np.maximum((qp.E**2).max(axis=1), 1e-300)
+    stiffness = (
+        0.02 * (qp.E**2 @ (squares + 1e-3 * (squares.mean() or 1.0))) / np.maximum((qp.E**4).sum(axis=1), 1e-300)
+    )
     columns, coupling = np.hstack([qp.E.T, along]), overlap + np.diag(stiffness)
     curvatures = np.maximum(squares + qp.D + stiffness @ qp.E**2, 1e-300)
     table = np.column_stack([qp.p, qp.D, qp.lower, qp.upper, _OVERSHOOT / curvatures, columns])
