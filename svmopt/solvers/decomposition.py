@@ -105,6 +105,7 @@ class _Stage:
         self.qp, self.state, self.gradient, self.dual = qp, state, gradient, dual
         self.a, self.active, self.classes = state.a.copy(), np.arange(qp.size), qp.classes
         self.ages = np.full(qp.size, -1)  # the round in which each variable last joined a block
+        self.is_spoilt = False  # by single precision, which the variables have outgrown
         self.moved = 0  # variables, in the last round
         self._unshrunk, self.missed = qp, qp.E @ self.a - qp.e
         self._whole: tuple[Array, Array] | None = None  # the block of all active variables, with its penalty
@@ -115,7 +116,7 @@ class _Stage:
             reduced = self.qp.reduced(self.a, self.gradient, state.shifts)
             gap = clock.report("decomposition", state.rounds, self.dual, self.qp.gap(self.a, reduced))
             violation, level = violations(self.a, reduced, self.qp.lower, self.qp.upper)
-            if (gap <= target and number) or violation == 0 or idle > 8 or clock.expired:
+            if (gap <= target and number) or violation == 0 or idle > 8 or self.is_spoilt or clock.expired:
                 break
             if self.qp.size > _SMALL and state.rounds and (number % 2 == 0 or self._whole is not None):
                 reduced = self._shrink(reduced, violation + 0.03 * level)
@@ -189,14 +190,16 @@ class _Stage:
         change, after = a - self.a[work], local + rounding + np.dot(state.shifts, block.E)
         gain = -float(change @ (before + after)) / 2
         self.dual += gain + state.shifts @ self.missed
-        # Past this size, rounding in the gradient swamps the margins.
-        runaway = abs(a) * np.isinf(block.upper - block.lower) * Q.diagonal() > 1e14 * (abs(qp.p).max() or np.inf)
-        if runaway.any() or not np.isfinite(self.dual):
+        # Past these sizes, rounding in the gradient swamps the margins.
+        sizes = abs(a) * Q.diagonal() / (abs(qp.p).max() or np.inf)
+        if (sizes.max() > 1e14 and sizes @ np.isinf(block.upper - block.lower) > 1e14) or not np.isfinite(self.dual):
             raise Diverged("the dual appears to be unbounded")
         if not is_whole:
             self.gradient += qp.response(block, change, state.single)
             state.effort += 3e5 + np.count_nonzero(change) * qp.size * 0.3
         self.a[work], self.gradient[work] = a, after
+        if state.single and sizes.max() > 1e5:
+            state.single, self.is_spoilt = False, True
         state.rounds, self.moved = state.rounds + 1, int(np.count_nonzero(change))
         state.effort += 5e4 + steps * (
             100 + len(work) * (1.8 * qp.has_groups + Q.itemsize * (0.07 if Q.nbytes < 2.5e7 else 0.18))

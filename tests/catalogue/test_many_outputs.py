@@ -27,7 +27,7 @@ def test_crammer_singer_equals_liblinear():
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_scores_sum_to_zero_on_the_fast_route(name, kernel):
     model = fit(name, X, y, **kernel)
-    assert model.diagnostics_.solver in ("decomposition", "interior point")
+    assert model.diagnostics_.solver in ("decomposition", "interior point", "smoothed Newton")
     assert_allclose(model.decision_function(X).sum(axis=1), 0, atol=1e-7)
 
 

@@ -177,9 +177,10 @@ def test_knowledge_names_its_class_as_y_does(pair, classes, label):
         assert_line(svmopt.make("knowledge_svm", C=100, C_k=100).fit(pair[0], classes, knowledge=knowledge), 2, -3)
 
 
-def test_a_large_inseparable_fit_ends(blobs):
+@pytest.mark.parametrize(("one", "other"), [(0, 1), (4567, 8123)])
+def test_a_large_inseparable_fit_ends(blobs, one, other):
     X, y = blobs(10_000)
-    X[0], y[0] = X[1], -y[1]
+    X[one], y[one] = X[other], -y[other]
 
     with pytest.raises(svmopt.SvmoptError, match="infeasible"):
         svmopt.make("hard_margin_svm").fit(X, y)
