@@ -4,6 +4,7 @@ import resource
 import subprocess
 import sys
 import time
+import tracemalloc
 
 from datasets import clusters, friedman, plane
 from sklearn.preprocessing import scale
@@ -30,7 +31,7 @@ JOBS = {
 
 
 def large():
-    header("Large fits", "Work", "Seconds", "Gap", "Size of X", "Peak memory of the process")
+    header("Large fits", "Work", "Seconds", "Gap", "Size of X", "Peak of the process", "The fit's own peak / X")
     for label in JOBS:
         subprocess.run([sys.executable, __file__, label], timeout=900, check=False)
 
@@ -43,4 +44,9 @@ if __name__ == "__main__":
     start = time.perf_counter()
     diagnostics = svmopt.make(name, **params).fit(X, y).diagnostics_
     seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    row(sys.argv[1], f"{seconds:.1f}", f"{diagnostics.relative_gap:.0e}", f"{X.nbytes / 1e9:.2f} GB", f"{peak:.2f} GB")
+    cells = [f"{seconds:.1f}", f"{diagnostics.relative_gap:.0e}", f"{X.nbytes / 1e9:.2f} GB", f"{peak:.2f} GB", ""]
+    if params.get("kernel") == "linear":
+        tracemalloc.start()
+        svmopt.make(name, **params).fit(X, y)
+        cells[-1] = f"{tracemalloc.get_traced_memory()[1] / X.nbytes:.1f}x"
+    row(sys.argv[1], *cells)

@@ -21,7 +21,10 @@ def dense_columns(matrix: Sparse, columns: Array) -> Array:
 
 @compiled
 def _moved(data: Array, indices: Array, starts: Array, places: Array) -> tuple[Array, Array, Array]:
-    new_data, new_indices, new_starts, at = np.empty_like(data), np.empty_like(indices), np.zeros_like(starts), 0
+    room = 1  # for the writes of entries that are left out, which spare a branch
+    for column in indices:
+        room += places[column] >= 0
+    new_data, new_indices, new_starts, at = np.empty(room), np.empty(room, indices.dtype), np.zeros_like(starts), 0
     for i in range(len(starts) - 1):
         for p in range(starts[i], starts[i + 1]):
             new_data[at], new_indices[at] = data[p], places[indices[p]]

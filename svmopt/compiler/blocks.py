@@ -52,7 +52,9 @@ class Pieces:
 
 
 class Family(Protocol):
-    pieces: Pieces
+    size: int  # the number of dual variables
+
+    def pieces(self) -> Pieces: ...
 
     def slacks(self, outer: Array, x: Array) -> None:
         """Write into x the best slacks, given each row's outer part."""
@@ -65,7 +67,7 @@ class Margins:
     """Blocks whose rows all see one linear form u, row r with `weight[:, r]`: any loss of one margin or residual."""
 
     def __init__(self, blocks: Blocks, weight: Array) -> None:
-        self.blocks, self.weight = blocks, weight
+        self.rows, self.columns, self.weight = blocks.rows, blocks.columns, weight
         _, m, k = blocks.L.shape
         # Scaled to unit size, most blocks are the same block, and one tolerance serves them all.
         self.row_scale, self.unit, self.cost, scaled = _to_unit_size(blocks.L, weight, blocks.b, blocks.c, blocks.P)
@@ -78,28 +80,33 @@ class Margins:
         self.lines = polylines.trace(L.reshape(len(firsts), m, k), unit_weight, b, c, P, blocks.equalities, sets)
         if not self.lines[0].all():
             raise Unrecognised
-        sizes, table, constants = polylines.pieces(*self.lines, c, P)
+        self._sizes, self._table, self._constants = polylines.pieces(*self.lines, c, P)
+        self.owner = np.arange(len(weight), dtype=np.int32).repeat(self._sizes[self.templates])
+        self.size, (self.lead_row, self.lead_share) = len(self.owner), _leading_rows(blocks.rows, weight)
 
-        self.owner, (self.offset, lower, upper, p, D) = _to_own_size(sizes, table, self.templates, self.unit, self.cost)
-        self.lead_row, self.lead_share = _leading_rows(blocks.rows, weight)
+    def pieces(self) -> Pieces:
+        _, lower, upper, p, D = self._own_table()
         mix = (self.lead_row[self.owner][:, None], self.lead_share[self.owner][:, None])
-        constant = float(self.unit * (self.cost @ constants[self.templates]))
-        self.pieces = Pieces(*mix, p, D, lower, upper, np.full(len(p), -1), constant)
+        constant = float(self.unit * (self.cost @ self._constants[self.templates]))
+        return Pieces(*mix, p, D, lower, upper, np.full(self.size, -1, np.int32), constant)
+
+    def _own_table(self) -> Array:
+        return _to_own_size(self._sizes, self._table, self.templates, self.unit, self.cost)
 
     def slacks(self, outer: Array, x: Array) -> None:
-        u, k = outer[self.lead_row] * self.lead_share / self.unit, self.blocks.L.shape[2]
-        x[self.blocks.columns] = self.unit * polylines.locate(*self.lines, self.templates, polylines.U, u, 2, 2 + k)
+        u, k = outer[self.lead_row] * self.lead_share / self.unit, self.columns.shape[1]
+        x[self.columns] = self.unit * polylines.locate(*self.lines, self.templates, polylines.U, u, 2, 2 + k)
 
     def multipliers(self, a: Array, v: Array) -> None:
-        _, m, k = self.blocks.L.shape
+        m, k = self.rows.shape[1], self.columns.shape[1]
         alpha = np.bincount(self.owner, a, len(self.cost)) / self.cost
         scaled = polylines.locate(*self.lines, self.templates, polylines.ALPHA, alpha, 2 + k, 2 + k + m)
-        v[self.blocks.rows] = scaled * self.cost[:, None] / self.row_scale
+        v[self.rows] = scaled * self.cost[:, None] / self.row_scale
 
     def variables(self, v: Array) -> Array:
-        """The inverse of `multipliers`."""
-        alpha = np.einsum("ij,ij->i", v[self.blocks.rows], self.weight)
-        return np.asarray(np.clip(alpha[self.owner] - self.offset, self.pieces.lower, self.pieces.upper))
+        """The inverse of `multipliers`, before each variable is clipped to its box."""
+        alpha = np.einsum("ij,ij->i", v[self.rows], self.weight)
+        return np.asarray(alpha[self.owner] - self._own_table()[0])
 
 
 class Maxima:
@@ -134,8 +141,12 @@ class Maxima:
         entries = (owner[:, None], places[order.ravel()])
         shares = np.take_along_axis(vertices, places, axis=1)[order.ravel()] / row_scale[entries]
         p, upper, alone = (shares * blocks.b[entries]).sum(axis=1), cost[owner], len(vertices) == 1
-        group = np.full(count, -1) if alone else blocks.rows[owner, 0]
-        self.pieces = Pieces(blocks.rows[entries], shares, p, np.zeros(len(p)), upper * alone, upper, group, 0.0)
+        group = np.full(count, -1, np.int32) if alone else blocks.rows[owner, 0]
+        self._pieces = Pieces(blocks.rows[entries], shares, p, np.zeros(len(p)), upper * alone, upper, group, 0.0)
+        self.size = len(p)
+
+    def pieces(self) -> Pieces:
+        return self._pieces
 
     @classmethod
     def split(cls, blocks: Blocks, outer_sizes: Array) -> list["Maxima"]:
@@ -161,7 +172,7 @@ class Maxima:
             x[self.blocks.columns[better]], least[better] = slacks[better], violation[better]
 
     def multipliers(self, a: Array, v: Array) -> None:
-        np.add.at(v, self.pieces.rows, self.pieces.shares * a[:, None])
+        np.add.at(v, self._pieces.rows, self._pieces.shares * a[:, None])
 
 
 @compiled
@@ -194,18 +205,16 @@ def _to_unit_size(L: Array, weight: Array, b: Array, c: Array, P: Array) -> tupl
 
 
 @compiled
-def _to_own_size(sizes: Array, table: Array, templates: Array, unit: float, cost: Array) -> tuple[Array, Array]:
-    """Each block's copy of its template's pieces: their blocks, and a row each of offsets, bounds, p and D."""
-    total = sizes[templates].sum()
-    owner, pieces, at = np.empty(total, np.int64), np.empty((5, total)), 0
+def _to_own_size(sizes: Array, table: Array, templates: Array, unit: float, cost: Array) -> Array:
+    """Each block's copy of its template's pieces: a row each of offsets, bounds, p and D."""
+    pieces, at = np.empty((5, sizes[templates].sum())), 0
     for i, template in enumerate(templates):
         for n in range(sizes[template]):
             for field in range(3):
                 pieces[field, at] = table[template, n, field] * cost[i]
             pieces[3, at], pieces[4, at] = table[template, n, 3] * unit, table[template, n, 4] * unit / cost[i]
-            owner[at] = i
             at += 1
-    return owner, pieces
+    return pieces
 
 
 @compiled

@@ -5,6 +5,7 @@ infeasibility on either side is priced at the other side's point and added to th
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from svmopt.compiler.canonical import Canonical, FunctionColumns
 from svmopt.compiler.duality import Direction, Proposal
 from svmopt.jit import compiled
 from svmopt.kernels import FeatureGram
+from svmopt.solvers.cones import ConeProgram
 
 
 @dataclass(frozen=True)
@@ -35,30 +37,21 @@ class Certificate:
 def certify(canonical: Canonical, proposal: Proposal, exact_slacks: bool) -> Certificate:
     """The proposal's x must hold the values and norms that its directions give on the data."""
     program, directions, x, v, bound = canonical.program, proposal.directions, proposal.x, proposal.v, proposal.bound
-    A, cones, primal, v = program.A, program.cones, program.objective(x), program.cones.nearby(v, dual=True)
-    slack, magnitudes, reach, unit = _along_rows(A.data, A.indices, A.indptr, program.b, x)
+    A, primal, v = program.A, program.objective(x), program.cones.nearby(v, dual=True)
+    rows = _judge_rows(program, x, v)
     pull, pull_sizes = _along_columns(A.data, A.indices, A.indptr, program.c, v)
-    violation, lengths = abs(slack - cones.nearby(slack)), abs(x)
-
-    # An entry near zero is judged against the typical one, and each row in its own units.
-    typical = min(lengths.sum() / len(x) + 1e-3 * unit, unit or np.inf) or 1.0
-    primal_residual = _worst(violation, cones.largest_in_each(magnitudes + typical * reach))
 
     # Where P is diagonal the Lagrangian has a closed-form minimum; elsewhere the primal point stands in for it.
     curvatures = canonical.curvatures
-    exact, stand_in = np.flatnonzero((curvatures > 0) & ~canonical.coupled & (canonical.owners >= 0)), x.copy()
-    stand_in[exact] = -pull[exact] / curvatures[exact]
-    stand_in[[f.norm for f in canonical.functions]] = 0
-    bent = program.P @ stand_in
-    pull += bent
-    pull_sizes += abs(bent)
-    dual = program.constant - stand_in @ bent / 2 - program.b @ v
+    exact = np.flatnonzero((curvatures > 0) & ~canonical.coupled & (canonical.owners >= 0))
+    best = -pull[exact] / curvatures[exact]
+    dual = program.constant - _add_curvature(canonical, x, exact, best, pull, pull_sizes) - program.b @ v
+    stationarity = _worst(abs(best - x[exact]) * curvatures[exact], pull_sizes[exact])
 
     ordinary = canonical.owners >= 0
     ordinary[program.integers] = False
-    unbalanced = np.where(ordinary, abs(pull), 0.0)
-    dual_residual, doubt = _worst(unbalanced, pull_sizes), abs(v) @ violation + unbalanced @ lengths
-    stationarity = _worst(abs(stand_in[exact] - x[exact]) * curvatures[exact], pull_sizes[exact])
+    dual_residual, doubt, costs, active_costs = _judge_columns(pull, pull_sizes, ordinary, program.c, x)
+    doubt += rows.doubt
     for f, direction in zip(canonical.functions, directions, strict=True):
         g, length = pull[f.values], x[f.norm]
         strength = _strength(f, direction, g, length)
@@ -74,12 +67,11 @@ def certify(canonical: Canonical, proposal: Proposal, exact_slacks: bool) -> Cer
         stationarity = max(stationarity, misfit / max(abs(primal), asked, 1e-300))
 
     dual = float(dual) if bound is None else bound + program.constant
-    prices = abs(program.c)
-    terms = abs(program.constant) + prices @ lengths
+    terms = abs(program.constant) + costs
     gap, size = abs(primal - dual) + doubt + 2e-16 * terms, max(abs(primal), abs(dual))
-    scale = _scale(canonical, x, unit or 1.0)
+    scale = _scale(canonical, x, rows.unit or 1.0)
     if exact_slacks:  # then a slack of zero adds no rounding, however much it would cost
-        noise = terms + typical * (prices @ (x != 0) + curvatures[exact] @ lengths[exact])
+        noise = terms + rows.typical * (active_costs + curvatures[exact] @ abs(x[exact]))
         is_zero, allowance = abs(primal) <= 1e-15 * noise, 1e-6 * scale
     else:
         is_zero, allowance = size <= 1e-9 * scale and gap >= 1e-3 * size, 1e-3 * scale
@@ -88,14 +80,57 @@ def certify(canonical: Canonical, proposal: Proposal, exact_slacks: bool) -> Cer
     penalty = sum(f.curvature * x[f.norm] ** 2 / 2 for f in canonical.functions)
     allowance, size = min(allowance, penalty or np.inf), scale if is_zero else size
     error = gap / allowance * (gap > 1e-6 * allowance) if is_zero else gap / size
-    error = max(error, primal_residual, dual_residual)
+    error = max(error, rows.residual, dual_residual)
     residuals = {
-        "primal_feasibility": primal_residual,
+        "primal_feasibility": rows.residual,
         "dual_feasibility": dual_residual,
         "stationarity": 0.0 if is_zero else float(stationarity),
-        "complementarity": float(abs(v @ slack) / size),
+        "complementarity": float(rows.complementarity / size),
     }
     return Certificate(primal, dual, size, residuals, float(error) if np.isfinite(gap + error) else np.inf)
+
+
+class _Rows(NamedTuple):
+    residual: float
+    doubt: float  # the violations, priced
+    complementarity: float
+    unit: float  # the largest x that any row's b asks for
+    typical: float  # the size against which an entry of x near zero is judged
+
+
+def _judge_rows(program: ConeProgram, x: Array, v: Array) -> _Rows:
+    """Each row is judged in its own units."""
+    A, cones = program.A, program.cones
+    slack, magnitudes, reach, unit = _along_rows(A.data, A.indices, A.indptr, program.b, x)
+    typical = min(abs(x).sum() / len(x) + 1e-3 * unit, unit or np.inf) or 1.0
+    reach *= typical
+    magnitudes += reach
+    violation = np.abs(slack - cones.nearby(slack), out=reach)
+    return _Rows(
+        _worst(violation, cones.largest_in_each(magnitudes)), abs(v) @ violation, abs(float(v @ slack)), unit, typical
+    )
+
+
+def _add_curvature(canonical: Canonical, x: Array, exact: Array, best: Array, pull: Array, sizes: Array) -> float:
+    """Add P's part to the pull and its sizes, at x with `best` in its `exact` columns. Returns x'Px / 2 there."""
+    stand_in = x.copy()
+    stand_in[exact], stand_in[[f.norm for f in canonical.functions]] = best, 0
+    bent = canonical.program.P @ stand_in
+    energy = float(stand_in @ bent) / 2
+    pull += bent
+    sizes += np.abs(bent, out=bent)
+    return energy
+
+
+@compiled
+def _judge_columns(pull: Array, sizes: Array, ordinary: Array, c: Array, x: Array) -> tuple[float, float, float, float]:
+    """The ordinary columns' worst relative pull, and their pulls priced at x; |c|'|x|; and |c|'(x != 0)."""
+    worst, doubt, costs, active_costs = 0.0, 0.0, 0.0, 0.0
+    for j in range(len(x)):
+        if ordinary[j]:
+            worst, doubt = max(worst, abs(pull[j]) / max(sizes[j], 1e-300)), doubt + abs(pull[j] * x[j])
+        costs, active_costs = costs + abs(c[j] * x[j]), active_costs + abs(c[j]) * (x[j] != 0)
+    return worst, doubt, costs, active_costs
 
 
 def _scale(canonical: Canonical, x: Array, unit: float) -> float:

@@ -44,19 +44,18 @@ class Losses:
         """The forms' entries on the shared columns, a row for each column."""
         return dense_columns(self.forms, self.shared)
 
-    def complete(self, x: Array) -> Array:
-        """x with the best slacks for its outer columns."""
-        x, outer = x.copy(), self.outer @ x
+    def complete(self, x: Array) -> None:
+        """Give x the best slacks for its outer columns."""
+        outer = self.outer @ x
         for family in self.families:
             family.slacks(outer, x)
-        return x
 
     def multipliers(self, a: Array) -> Array:
         """The polyhedral rows' multipliers."""
         v, start = np.zeros(self.outer.shape[0]), 0
         for family in self.families:
-            family.multipliers(a[start : start + len(family.pieces.p)], v)
-            start += len(family.pieces.p)
+            family.multipliers(a[start : start + family.size], v)
+            start += family.size
         return v
 
     def variables(self, v: Array, x: Array) -> Array | None:
@@ -67,7 +66,7 @@ class Losses:
         a = np.concatenate([np.zeros(0), *(family.variables(v) for family in margins)])
         costs = slice(len(a), None)
         slopes = (self.forms @ x)[costs] / np.where(self.D[costs] > 0, self.D[costs], 1.0)
-        return np.concatenate([a, np.clip(slopes, self.lower[costs], self.upper[costs])])
+        return np.asarray(np.clip(np.concatenate([a, slopes]), self.lower, self.upper))
 
 
 def find_losses(canonical: Canonical) -> Losses | None:
@@ -90,11 +89,12 @@ def find_losses(canonical: Canonical) -> Losses | None:
     curved = shared[canonical.curvatures[shared] > 0]
     tilted = np.flatnonzero((canonical.owners < 0) & (program.c != 0))
     extra, unbounded = len(curved) + len(tilted), np.full(len(curved), np.inf)
+    parts = [family.pieces() for family in families]
 
     def joined(field: str, *costs: Array) -> Array:
-        return np.concatenate([*(getattr(family.pieces, field).ravel() for family in families), *costs])
+        return np.concatenate([*(getattr(part, field).ravel() for part in parts), *costs])
 
-    widths = [np.full(len(family.pieces.p), family.pieces.rows.shape[1]) for family in families]
+    widths = [np.full(len(part.p), part.rows.shape[1], np.int32) for part in parts]
     starts = np.cumsum(np.concatenate([[0], *widths]), dtype=np.int32)
     mix = (joined("shares", np.zeros(0)), joined("rows", np.arange(0)).astype(np.int32), starts)
     forms = sp.csr_array(mix, shape=(len(starts) - 1, rows)) @ outer
@@ -107,8 +107,8 @@ def find_losses(canonical: Canonical) -> Losses | None:
         joined("D", 1 / canonical.curvatures[curved], np.zeros(len(tilted))),
         joined("lower", -unbounded, program.c[tilted]),
         joined("upper", unbounded, program.c[tilted]),
-        joined("group", np.full(extra, -1)),
-        sum(family.pieces.constant for family in families),
+        joined("group", np.full(extra, -1, np.int32)),
+        sum(part.constant for part in parts),
         shared,
         outer,
         families,
@@ -203,7 +203,7 @@ def _sorted(blocks: Array, count: int) -> tuple[Array, Array, Array]:
 
 @compiled
 def _members(order: Array, starts: Array, size: int) -> Array:
-    members = np.empty((len(starts), size), np.int64)
+    members = np.empty((len(starts), size), np.int32)
     for i, start in enumerate(starts):
         for j in range(size):
             members[i, j] = order[start + j]

@@ -18,7 +18,7 @@ _NOISE = 1e-13  # blocks arrive scaled to unit size
 @compiled
 def repeats(rows: Array) -> tuple[Array, Array]:
     """A template number for each row, and each template's first row. Only recent templates are searched."""
-    templates, firsts, count = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64), 0
+    templates, firsts, count = np.empty(len(rows), np.int32), np.empty(len(rows), np.int32), 0
     for i in range(len(rows)):
         found = -1
         for template in range(count - 1, max(count - 9, -1), -1):
@@ -32,7 +32,7 @@ def repeats(rows: Array) -> tuple[Array, Array]:
             firsts[count], found = i, count
             count += 1
         templates[i] = found
-    return templates, firsts[:count]
+    return templates, firsts[:count].copy()
 
 
 @compiled

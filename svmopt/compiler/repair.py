@@ -97,8 +97,11 @@ class Structure:
         return replace(proposal, x=x)
 
     def _settled(self, proposal: Proposal, search: bool = True) -> Judged:
-        """With w fixed, move each shared column to the middle of its best interval, and take the best slacks."""
-        x, losses, ranges = proposal.x.copy(), self.losses, {}
+        """With w fixed, move each shared column to the middle of its best interval, and take the best slacks.
+
+        The proposal's x is overwritten.
+        """
+        x, losses, ranges = proposal.x, self.losses, {}
         if losses is not None:
             costs, u = self.canonical.program.c[losses.shared], losses.forms @ x
             for step, speed in self._lines if search else []:
@@ -109,8 +112,7 @@ class Structure:
                     ranges[column] = (x[column] + low * step.max(), x[column] + high * step.max())
                 x[losses.shared] += middle((low, high)) * step
                 u += middle((low, high)) * speed
-            x = losses.complete(x)
-        proposal = replace(proposal, x=x)
+            losses.complete(x)
         return Judged(proposal, certify(self.canonical, proposal, self._is_polyhedral), ranges)
 
     def _stretched(self, judged: Judged) -> Judged:

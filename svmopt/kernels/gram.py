@@ -57,7 +57,7 @@ class Gram:
         self._pairing = pairing
         self.diagonal = diagonal
         self.size = len(diagonal)
-        self._known = (np.zeros(self.size), np.zeros(self.size))
+        self._known: tuple[Array, Array] | None = None
         self._factor: tuple[Array, Array] | None = None
 
     def block(self, rows: Array, single: bool = False) -> Array:
@@ -77,7 +77,7 @@ class Gram:
         The last product is remembered, so that the certificate evaluates a solver's answer from the data without
         paying twice, and without taking the solver's word for anything.
         """
-        start, values = self._known
+        start, values = self._known or (np.zeros(self.size), np.zeros(self.size))
         change = coefficients - start
         if (
             np.count_nonzero(change) >= np.count_nonzero(coefficients)

@@ -127,7 +127,7 @@ class BoxQP:
 
     def extended(self, p: Array, D: Array, lower: Array, upper: Array, E: Array) -> "BoxQP":
         """With more variables, which belong to no point and no group."""
-        added = {"p": p, "D": D, "lower": lower, "upper": upper, "group": np.full(len(p), -1)}
+        added = {"p": p, "D": D, "lower": lower, "upper": upper, "group": np.full(len(p), -1, self.group.dtype)}
         vectors: dict[str, Any] = {name: np.append(getattr(self, name), value) for name, value in added.items()}
         return replace(self, terms=[term.padded(len(p)) for term in self.terms], E=np.hstack([self.E, E]), **vectors)
 
