@@ -23,7 +23,7 @@ def influence(space: Space, X: Points, y: Labels) -> tuple[Array, Array]:
 def price(Q0: Array) -> float:
     """Nothing, unless some point is all but out of its class's reach: alpha would then grow past double precision."""
     support = Q0.max(axis=1)
-    return 1e-6 * bool(((support > 0) & (support < 1e-4)).any())
+    return 1e-6 * bool(((support > 0) & (support < 1e-9)).any())
 
 
 @classifier(
@@ -36,8 +36,9 @@ def loo_svm(space: Space, X: Points, y: Labels) -> Stages:
     """Minimise a bound on the leave-one-out error: each point must be classified by the others.
 
     It has no parameter but the kernel, and no intercept. Of the optimal alpha, that whose largest influences on other
-    points sum to least is returned. If the kernel is so narrow that a point's best support is under 1e-4 of its
-    supporter's largest influence, 1e-6 times that sum joins the objective, which keeps alpha finite.
+    points sum to least is returned. If the kernel is so narrow that a point's best support is under 1e-9 of its
+    supporter's largest influence, the paper's alpha is beyond double precision. The objective then gains that sum
+    times `price_`, which is 1e-6, and otherwise 0. A kernel that is nearly so narrow may not certify.
     """
     Q0, sizes = influence(space, X, y)
     alpha = cp.Variable(len(y), name="alpha")
@@ -54,7 +55,7 @@ def loo_svm(space: Space, X: Points, y: Labels) -> Stages:
         constraints = {**margins, "sign": alpha >= 0, "optimal": cp.sum(xi) <= best.objective}
         least = yield Program(name="least sum", minimize=cp.sum(alpha), subject_to=constraints)
         values[used] = np.maximum(least[alpha], 0)
-    return Outcome(space.fixed(X, y * values / sizes), [best])
+    return Outcome(space.fixed(X, y * values / sizes), [best], attributes={"price": price(Q0)})
 
 
 @loo_svm.dual

@@ -15,7 +15,7 @@ def instance(rows, features):
     return example(svmopt.get("c_svm"), rows, features)[:2]
 
 
-@pytest.mark.parametrize("gamma", [10, 30, 100])
+@pytest.mark.parametrize("gamma", [30, 100])
 def test_loo_under_a_very_narrow_kernel(gamma):
     X, y = instance(100, 3)
     K = rbf_kernel(X, gamma=gamma) * (1 - np.eye(100))
@@ -24,7 +24,7 @@ def test_loo_under_a_very_narrow_kernel(gamma):
 
     beta = np.zeros(100)
     beta[model.support_] = model.dual_coef_[0]
-    cost = np.maximum(1 - y * (K @ beta), 0).sum() + 1e-6 * abs(beta) @ K.max(axis=0)
+    cost = np.maximum(1 - y * (K @ beta), 0).sum() + model.price_ * abs(beta) @ K.max(axis=0)
     assert model.diagnostics_.certified
     assert model.diagnostics_.objective == pytest.approx(cost, rel=1e-5)
 
@@ -86,3 +86,12 @@ def test_a_twin_plane_over_several_slabs_of_rows():
 
     assert "factored" in first.reason
     assert first.objective == pytest.approx(plain.solve(cp.CLARABEL), rel=2e-6)
+
+
+def test_loo_is_the_papers_program_while_that_can_be_solved():
+    X, y = np.array([[0.0], [1.0], [5.0], [6.0]]), np.array([1, 1, -1, -1])
+
+    model = svmopt.make("loo_svm", gamma=12).fit(X, y)  # each point has only its twin, at exp(-12)
+
+    assert model.diagnostics_.objective == pytest.approx(0, abs=1e-9)
+    assert abs(model.dual_coef_[0]) == pytest.approx(np.full(4, np.exp(12)))
