@@ -68,7 +68,11 @@ class _Pull(NamedTuple):
             return self
         first, places = self.rows.min(), np.arange(height)[self.places]
         own = sp.csr_array((self.weights, (self.rows - first, places)), shape=(self.rows.max() - first + 1, height))
-        rows, columns, weights = entries_of(own @ sp.csr_array(matrix))
+        matrix = sp.csr_array(matrix)
+        # In X w - mean(X w), each row would take in all of X w before X made it short again. cvxpy starts from w.
+        if np.diff(matrix.indptr)[own.indices].sum() > 1e6 + 20 * (own.nnz + matrix.nnz):
+            raise _Unlisted
+        rows, columns, weights = entries_of(own @ matrix)
         return _Pull(self.into, rows + first, columns, weights)
 
     def add(self, columns: Array) -> None:

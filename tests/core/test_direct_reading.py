@@ -1,10 +1,13 @@
 """The direct reader's matrices, held to cvxpy's own evaluation and solution of the same expressions."""
 
+import tracemalloc
+
 import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
+import svmopt
 from svmopt.compiler.direct import read_directly
 
 
@@ -129,3 +132,24 @@ def test_other_atoms_and_cones_are_left_to_cvxpy():
         assert read_directly(goal, {}) is None
     for constraint in (cp.square(x) <= 1, cp.huber(x) <= 1, cp.SOC(x[0], x[1:])):
         assert read_directly(cp.sum(x), {"only": constraint}) is None
+
+
+def test_centred_scores_take_memory_in_proportion_to_the_rows():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(4000, 3)), rng.normal(size=4000)
+
+    @svmopt.regressor
+    def centred(space, X, y):
+        f = space.function(intercept=False)
+        scores = X.array @ f.weights
+        return svmopt.Program(minimize=f.squared_norm + cp.sum_squares(scores - cp.mean(scores) - y), predict=f)
+
+    centred(kernel="linear").fit(X[:50], y[:50])  # loads the compiled code
+    tracemalloc.start()
+    model = centred(kernel="linear").fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    Z = X - X.mean(axis=0)
+    assert model.predict(X) == pytest.approx(X @ np.linalg.solve(Z.T @ Z + np.eye(3), Z.T @ y), abs=1e-6)
+    assert peak < 8 * len(y) ** 2 / 4
