@@ -1,10 +1,13 @@
 """What is kept of a formulation's solved programs. A search may solve a hundred thousand."""
 
+import weakref
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from svmopt.diagnostics.record import Diagnostics, combine
 from svmopt.limits import fits_in_memory
+from svmopt.modeling.functions import Function
 from svmopt.modeling.programs import Solution
 
 _SHOWN_WHOLE = 50
@@ -17,6 +20,7 @@ class History:
     def __init__(self) -> None:
         self.solutions: list[Solution] = []
         self._bytes = self._whole = 0
+        self._late: dict[int, tuple[Any, Any]] = {}  # past the limit, each living unknown and its last value
 
     def add(self, solution: Solution) -> None:
         record = solution.diagnostics
@@ -25,14 +29,25 @@ class History:
         if not self.solutions or fits_in_memory(self._bytes / _SHARE_OF_MEMORY):
             self._whole += 1
         else:
+            for unknown, value in [*solution.functions.items(), *solution.values]:
+                self._keep_while_alive(unknown, value)
             solution = Solution(_scalars(record), {}, [], solution.timed_out)
         self.solutions.append(solution)
+
+    def _keep_while_alive(self, unknown: Any, value: Any) -> None:
+        key, late = id(unknown), self._late
+        late[key] = weakref.ref(unknown, lambda _: late.pop(key, None)), value
 
     def conclude(self, chosen: Sequence[Solution] | None) -> Diagnostics:
         """Give the unknowns their values in the model's programs, by default all, and return the record above them."""
         final = self.solutions if chosen is None else chosen
         for solution in final:
             solution.assign()
+        for reference, value in self._late.copy().values() if chosen is None else ():
+            if isinstance(unknown := reference(), Function):
+                unknown.fitted = value
+            elif unknown is not None:
+                unknown.save_value(value)
         shown = {*self.solutions[:_SHOWN_WHOLE], *final}
         records = [s.diagnostics if s in shown else _scalars(s.diagnostics) for s in self.solutions]
         diagnostics = combine([solution.diagnostics for solution in final], records)
