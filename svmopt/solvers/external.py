@@ -64,8 +64,13 @@ def solve_clarabel(program: ConeProgram, accuracy: float, seconds: float) -> Con
     settings.tol_gap_abs = accuracy / 100
     settings.tol_infeas_abs = settings.tol_infeas_rel = 1e-12  # the default calls a large C unbounded
     P, A = sp.csc_matrix(sp.triu(program.P)), sp.csc_matrix(program.A)
-    with serial_blas() as settings.max_threads:
-        result = clarabel.DefaultSolver(P, program.c, A, program.b, cones, settings).solve()
+    try:
+        with serial_blas() as settings.max_threads:
+            result = clarabel.DefaultSolver(P, program.c, A, program.b, cones, settings).solve()
+    except BaseException as error:  # some sparse semidefinite blocks make it panic, and that class cannot be imported
+        if type(error).__name__ != "PanicException":
+            raise
+        return ConeAnswer("failed", f"it crashed: {error}")
     word = str(result.status)
     return reported(word, result.x, result.z, infeasible="PrimalInfeasible" in word, unbounded="DualInfeasible" in word)
 

@@ -204,3 +204,15 @@ def test_an_infeasible_semidefinite_program_passes_to_a_solver_that_can_prove_it
 
     with pytest.raises(svmopt.InfeasibleError, match="'block', 'cap'"):
         solved(impossible)
+
+
+def test_a_sparse_block_that_makes_clarabel_panic_goes_to_the_next_solver():
+    A = np.zeros((16, 16))
+    A[[0, 0, 1, 2, 3, 3, 3, 3, 3, 4, 4, 5, 8, 10, 11], [10, 12, 8, 7, 5, 8, 9, 10, 12, 9, 15, 12, 9, 14, 15]] = 1
+    A += A.T
+
+    def widest():
+        x = cp.Variable()
+        return Program(maximize=x, subject_to=[np.eye(16) - x * A >> 0])
+
+    assert solved(widest, solver="cone").objective == pytest.approx(1 / np.linalg.eigvalsh(A)[-1], rel=1e-5)
