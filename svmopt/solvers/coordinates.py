@@ -30,6 +30,9 @@ def descend(qp: BoxQP, tol: float, clock: Clock) -> Iterator[Answer]:
     stiffness = (
         0.02 * (qp.E**2 @ (squares + 1e-3 * (squares.mean() or 1.0))) / np.maximum((qp.E**4).sum(axis=1), 1e-300)
     )
+    # However small the boxes, the variables must be able to move a shift by a typical gradient in a sweep.
+    ranges = qp.E**2 @ np.minimum(qp.upper - qp.lower, 1e100)
+    stiffness = np.maximum(stiffness, abs(qp.p).mean() / np.where(ranges > 0, ranges, np.inf))
     columns, coupling = np.hstack([qp.E.T, along]), overlap + np.diag(stiffness)
     curvatures = np.maximum(squares + qp.D + stiffness @ qp.E**2, 1e-300)
     table = np.column_stack([qp.p, qp.D, qp.lower, qp.upper, _OVERSHOOT / curvatures, columns])
@@ -117,5 +120,5 @@ def _sweeps(
             if worst <= enough:
                 break
             goal = max(enough, worst / 100)  # look at everything again before polishing the wrong set
-        size, margin = len(a) if worst <= goal else kept, worst
+        size, margin = len(a) if worst <= goal or not kept else kept, worst
     return visits

@@ -109,6 +109,17 @@ def test_coordinate_descent_has_a_free_intercept():
     )
 
 
+def test_coordinate_descent_ends_when_a_tiny_cost_puts_every_variable_on_a_bound():
+    rng = np.random.default_rng(0)
+    X, y = sp.random_array((1200, 600), density=0.005, rng=rng, format="csr"), np.where(rng.random(1200) < 0.3, 1, -1)
+
+    model = svmopt.make("c_svm", kernel="linear", C=1e-5).fit(X, y)
+
+    assert solved_by(model, "coordinate descent")
+    reference = SVC(kernel="linear", C=1e-5, tol=1e-10).fit(X.toarray(), y)
+    assert model.diagnostics_.objective == pytest.approx(objective_of(reference, X.toarray(), y, 1e-5))
+
+
 def test_a_bounded_norm_gives_the_c_svm_of_that_norm(blobs):
     X, y = blobs(400)
     svc = SVC(gamma=0.2, tol=1e-9).fit(X, y)
