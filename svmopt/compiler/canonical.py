@@ -122,7 +122,7 @@ def canonicalise(source: Program) -> Canonical:
     A = _regroup(matrices.A, target, (len(matrices.b), width))
     P = _regroup(matrices.P._replace(rows=target[matrices.P.rows]), target, (width, width))
     c = np.bincount(target, matrices.c, width)
-    _require_finite(source, constraints, [A.data, P.data, c, matrices.b])
+    _require_finite(source, constraints, [A.data, P.data, c, matrices.b, np.array(matrices.constant)])
 
     functions = []
     for function, (points, values, norm) in spans.items():

@@ -289,9 +289,10 @@ def _numbered(node: Expression) -> Array:
 def _value(constant: Expression) -> Any:
     """Its numbers, dense or sparse. A power of zero counts as constant, yet holds variables."""
     value = constant.value if not constant.args or not constant.variables() else None
-    if value is None or np.iscomplexobj(value):
+    numbers: Any = value if sp.issparse(value) else np.asarray(value)
+    if numbers.dtype.kind not in "biuf":  # None, complex, or the objects that cvxpy broadcasts a sparse matrix to
         raise _Unlisted
-    return value if sp.issparse(value) else np.asarray(value)
+    return numbers
 
 
 def _flat(constant: Expression, node: Expression) -> Array:

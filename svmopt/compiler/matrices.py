@@ -41,6 +41,9 @@ class Matrices:
 
 def through_cvxpy(objective: Expression, constraints: Mapping[str, Any]) -> Matrices:
     problem = cp.Problem(cp.Minimize(objective), list(constraints.values()))
+    for parameter in problem.parameters():
+        if parameter.value is None:
+            raise FormulationError(f"The cvxpy parameter {parameter.name()} has no value. Give it one.")
     # cvxpy's default backend is the faster on vectors, but its time and memory are quadratic on matrix expressions.
     largest = _LARGE_WITH_MATRICES if any(map(_has_matrix, [objective, *constraints.values()])) else _LARGE
     backend = cp.COO_CANON_BACKEND if sum(v.size for v in problem.variables()) > largest else None

@@ -153,3 +153,23 @@ def test_centred_scores_take_memory_in_proportion_to_the_rows():
     Z = X - X.mean(axis=0)
     assert model.predict(X) == pytest.approx(X @ np.linalg.solve(Z.T @ Z + np.eye(3), Z.T @ y), abs=1e-6)
     assert peak < 8 * len(y) ** 2 / 4
+
+
+@pytest.mark.filterwarnings("ignore:The problem includes expressions")
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        (lambda x: np.nan, "NaN or an infinity among the numbers in the objective"),
+        (lambda x: cp.sum(cp.pos(x) + np.inf), "NaN or an infinity among the numbers in the objective"),
+        (lambda x: cp.Parameter(name="cost"), "parameter cost has no value"),
+        (lambda x: cp.sum(cp.abs(x - sp.csr_array([[1.0, 0.0]]))), "cvxpy cannot put the program in conic form"),
+    ],
+)
+def test_a_constant_that_is_not_numbers_is_refused_plainly(term, message):
+    @svmopt.problem
+    def spoilt():
+        x = cp.Variable((2, 2, 2))
+        return svmopt.Program(minimize=cp.sum_squares(x) + term(x))
+
+    with pytest.raises(svmopt.FormulationError, match=message):
+        spoilt.solve()
