@@ -51,7 +51,8 @@ def run(call: Call, settings: Settings) -> Solved:
     definition = call.definition
     if settings.side == "dual" and definition.written_dual is None:
         raise InputError(f"side='dual' solves a written dual, and {definition.name} has none. Use side='auto'.")
-    stages, duals = call.stages(), call.stages(dual=True) if settings.side == "dual" else None
+    stages = call.stages(check=lambda _: None)  # `structure_of` checks each program that is new to it
+    duals = call.stages(dual=True) if settings.side == "dual" else None
     history, last = History(), None
     with progress.watch(_print_step) if settings.verbose else nullcontext():
         while not isinstance(step := _next(stages, last), Outcome):

@@ -1,4 +1,4 @@
-"""Skip cvxpy for a small program that was seen before.
+"""Skip the checks, the matrices and the presolve for a small program that was seen before.
 
 The canonical form holds no kernel, so a search over gamma, or a repeated fit, traces the same program again and
 again. Programs are compared by their whole expression trees, constants included, so a hit is exact.
@@ -8,6 +8,7 @@ import threading
 from collections import OrderedDict
 from dataclasses import replace
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 import cvxpy as cp
@@ -16,6 +17,7 @@ import numpy as np
 from svmopt.compiler.canonical import Canonical, canonicalise, has_attributes
 from svmopt.compiler.repair import Structure
 from svmopt.modeling.functions import Part
+from svmopt.modeling.mistakes import check_program
 from svmopt.modeling.points import Points
 from svmopt.modeling.programs import Program
 
@@ -26,6 +28,17 @@ _SCALARS = (int, float, str, bool, Fraction, np.generic, type(None))
 
 class _Unusual(Exception):
     """The program holds something that is too large to keep, or that cannot be compared."""
+
+
+@cache
+def _kind_of(given: type) -> type | None:
+    """None for a scalar. Remembered, because cvxpy's abstract classes make isinstance slow."""
+    if issubclass(given, _SCALARS):
+        return None
+    kinds = (np.ndarray, list, tuple, slice, cp.Constraint, cp.Constant, cp.Variable, cp.Expression)
+    if issubclass(given, cp.Parameter) or not issubclass(given, kinds):
+        raise _Unusual
+    return next(kind for kind in kinds if issubclass(given, kind))
 
 
 class _Key:
@@ -40,26 +53,25 @@ class _Key:
         self.content = (program.sense, tuple(program.constraints), *trees, creation_order)
 
     def _of(self, node: Any) -> Any:
-        if isinstance(node, _SCALARS):
+        kind = _kind_of(node.__class__)
+        if kind is None:
             return node
-        if isinstance(node, np.ndarray):
+        if kind is np.ndarray:
             return node.dtype.str, node.shape, node.tobytes()
-        if isinstance(node, list | tuple):
-            return type(node), *map(self._of, node)
-        if isinstance(node, slice):
+        if kind is list or kind is tuple:
+            return kind, *map(self._of, node)
+        if kind is slice:
             return slice, node.start, node.stop, node.step
-        if not isinstance(node, cp.Expression | cp.Constraint) or isinstance(node, cp.Parameter):
-            raise _Unusual
         if id(node) in self._seen:
             return "again", self._seen[id(node)]
         self._seen[id(node)] = len(self._seen)
-        if isinstance(node, cp.Constraint):  # its data end with its id
+        if kind is cp.Constraint:  # its data end with its id
             return type(node), self._of(node.args), self._of(node.get_data()[:-1])
         if node.size > _LARGEST_NODE:
             raise _Unusual
-        if isinstance(node, cp.Constant):
+        if kind is cp.Constant:
             return self._of(node.value)
-        if isinstance(node, cp.Variable):
+        if kind is cp.Variable:
             return self._of_variable(node)
         return type(node), self._of(node.args), self._of(node.get_data())
 
@@ -83,11 +95,11 @@ def structure_of(program: Program) -> Structure:
     except _Unusual:
         key = None
     if key is None:
-        return Structure(canonicalise(program))
+        return Structure(_read(program))
     with _lock:
         known = _kept.pop(key.content, None)
     if known is None:
-        canonical = canonicalise(program)
+        canonical = _read(program)
         known = (_detached(canonical, key), {})
     else:
         canonical = _attached(known[0], key, program)
@@ -96,6 +108,11 @@ def structure_of(program: Program) -> Structure:
         if len(_kept) > _MOST_KEPT:
             _kept.popitem(last=False)
     return Structure(canonical, known[1])
+
+
+def _read(program: Program) -> Canonical:
+    check_program(program)
+    return canonicalise(program)
 
 
 def _detached(canonical: Canonical, key: _Key) -> Canonical:

@@ -40,21 +40,21 @@ class Call:
         space_and_X = [] if self.space is None else [self.space, Points.of(self.space.table, self.space.rows)]
         return space_and_X if self.y is None else [*space_and_X, self.y]
 
-    def stages(self, dual: bool = False) -> Stages:
-        """The primal's programs, or the written dual's, each checked. Returns an Outcome."""
+    def stages(self, dual: bool = False, check: Callable[[Program], None] = check_program) -> Stages:
+        """The primal's programs, or the written dual's, each passed to `check`. Returns an Outcome."""
         function = self.definition.written_dual if dual else self.definition.primal
         assert function is not None
         with explaining(function):
             result = function(*self.leading(), **self.data, **self.values)
         if isinstance(result, Program):
-            check_program(result)
+            check(result)
             yield result
             return Outcome(result.predict, attributes=result.attributes)
         if isinstance(result, Outcome):
             return result
         if not inspect.isgenerator(result):
             raise FormulationError(f"{function.__name__} returned {result!r}. It must return or yield a Program.")
-        return (yield from _checked(function, cast(Stages, result), dual))
+        return (yield from _checked(function, cast(Stages, result), dual, check))
 
 
 def bind(
@@ -129,7 +129,7 @@ def _space(definition: Definition, X: Matrix, options: Mapping[str, Any]) -> Spa
     return space if options["rank"] is None else space.low_rank(options["rank"])
 
 
-def _checked(function: Callable[..., Any], generator: Stages, dual: bool) -> Stages:
+def _checked(function: Callable[..., Any], generator: Stages, dual: bool, check: Callable[[Program], None]) -> Stages:
     solution: Solution | None = None
     while True:
         with explaining(function):
@@ -138,7 +138,7 @@ def _checked(function: Callable[..., Any], generator: Stages, dual: bool) -> Sta
             except StopIteration as stop:
                 return stop.value if isinstance(stop.value, Outcome) else Outcome(stop.value)
         if isinstance(program, Program):
-            check_program(program)
+            check(program)
         elif not (dual and program is None):  # a dual yields None for a stage that it leaves to the primal
             raise FormulationError(f"{function.__name__} yielded {program!r}. It must yield a Program.")
         solution = yield program
