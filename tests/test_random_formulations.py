@@ -5,6 +5,7 @@ SVMOPT_EXAMPLES=2000 runs the long mode.
 
 import os
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 
 import cvxpy as cp
@@ -145,11 +146,11 @@ class Case:
 def solved(objective, constraints):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        try:
-            problem = cp.Problem(cp.Minimize(objective), constraints)
-            return problem.solve(cp.CLARABEL, tol_gap_abs=1e-12, tol_gap_rel=1e-11, tol_feas=1e-11)
-        except cp.SolverError:
-            return np.inf
+        # Clarabel can stall short of the tight tolerances on a problem that it solves at its own.
+        for tolerances in ({"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}, {}):
+            with suppress(cp.SolverError):
+                return cp.Problem(cp.Minimize(objective), constraints).solve(cp.CLARABEL, **tolerances)
+        return np.inf
 
 
 def cases(costs, scales):
