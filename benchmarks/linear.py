@@ -12,8 +12,10 @@ PROBLEMS = [
     ("20,000 x 200", lambda: plane(20_000, 200), 1.0),
     ("200,000 x 50", lambda: plane(200_000, 50), 1.0),
     ("1,000,000 x 30", lambda: plane(1_000_000, 30), 1.0),
-    ("* 50,000 x 25, C = 0.01", lambda: plane(50_000, 25, seed=31), 0.01),
-    ("* 100,000 x 40, C = 10", lambda: plane(100_000, 40, noise=0.2, seed=32), 10.0),
+    ("50,000 x 25, C = 0.01", lambda: plane(50_000, 25, seed=31), 0.01),
+    ("100,000 x 40, C = 10", lambda: plane(100_000, 40, noise=0.2, seed=32), 10.0),
+    ("* 30,000 x 60, C = 0.1", lambda: clusters(30_000, 60, seed=33), 0.1),
+    ("* 300,000 x 15", lambda: clusters(300_000, 15, noise=0.05, seed=34), 1.0),
     ("adult, sparse", lambda: public("adult"), 1.0),
     ("reuters, sparse", lambda: public("reuters"), 1.0),
 ]

@@ -11,7 +11,6 @@ from svmopt.arrays import Array, Matrix
 from svmopt.kernels import loops
 from svmopt.threads import for_each, serial_blas
 
-_BLOCK = 768
 _NONE = np.zeros(0)
 _TASK_FLOPS = (1e7, 1e9)  # enough to repay a thread's waking; little enough for Ctrl-C
 
@@ -54,6 +53,12 @@ class Tiles:
         return float(points.nnz / max(points.shape[0], 1) if sp.issparse(points) else points.shape[1])
 
     @cached_property
+    def _block(self) -> int:
+        """Columns at a time. Sparse ones are packed densely over the features that any of them uses."""
+        points = self.right.points
+        return 384 if sp.issparse(points) and points.shape[1] > 1000 else 768
+
+    @cached_property
     def _single(self) -> "Tiles":
         left = self.left.single()
         return replace(self, left=left, right=left if self.right is self.left else self.right.single())
@@ -61,12 +66,14 @@ class Tiles:
     def matrix(self, rows: Array, columns: Array, single: bool = False, out: Array | None = None) -> Array:
         tiles = self._single if single and self.single_is_safe else self
         filled = np.empty((len(rows), len(columns)), tiles.left.offsets.dtype) if out is None else out
-        starts = range(0, len(columns), _BLOCK)
+        starts = range(0, len(columns), self._block)
 
         def fill(start: int, threaded: bool) -> None:
-            tiles._sweep(rows, columns[start : start + _BLOCK], np.empty((0, 0)), filled, start, threaded)
+            tiles._sweep(rows, columns[start : start + self._block], np.empty((0, 0)), filled, start, threaded)
 
-        if len(rows) <= 2 * _BLOCK and len(starts) > 3:  # too few rows to share, so each thread packs its own block
+        if (
+            len(rows) <= 2 * self._block and len(starts) > 3
+        ):  # too few rows to share, so each thread packs its own block
             for_each(partial(fill, threaded=False), starts)
         else:
             for start in starts:
@@ -77,10 +84,10 @@ class Tiles:
         tiles = self._single if single and self.single_is_safe else self
         out = np.zeros((len(rows), coefficients.shape[1]))
         with serial_blas():
-            if self.left is self.right and out.shape == (len(self.left.offsets), 1) and len(columns) > 2 * _BLOCK:
+            if self.left is self.right and out.shape == (len(self.left.offsets), 1) and len(columns) > 2 * self._block:
                 return tiles._symmetric_product(columns, coefficients[:, 0])[rows, None]
-            for start in range(0, len(columns), _BLOCK):
-                block, weights = columns[start : start + _BLOCK], coefficients[start : start + _BLOCK].T
+            for start in range(0, len(columns), self._block):
+                block, weights = columns[start : start + self._block], coefficients[start : start + self._block].T
                 used = np.flatnonzero(weights.any(axis=1))
                 if len(used) == len(weights):
                     tiles._sweep(rows, block, weights, out, 0)
@@ -95,8 +102,8 @@ class Tiles:
         weights = np.bincount(columns, coefficients, len(self.left.offsets))
         order, count = np.argsort(weights == 0, kind="stable"), np.count_nonzero(weights)
         sums = np.zeros((len(order), 1))
-        for start in range(0, count, _BLOCK):
-            here = slice(start, min(start + _BLOCK, count))
+        for start in range(0, count, self._block):
+            here = slice(start, min(start + self._block, count))
             block, own = order[here], weights[None, order[here]]
             sums[here, 0] += self._sweep(order[:start], block, own, sums[:start], 0, left_weights=weights)
             for rest in (here, slice(count, None)):
