@@ -81,6 +81,8 @@ class _Pull(NamedTuple):
 
 def read_directly(objective: Expression, constraints: Mapping[str, Any]) -> Matrices | None:
     """The program must follow the convexity rules, so that each atom may be replaced by a bound on it."""
+    if not {type(given) for given in constraints.values()} <= {cp.constraints.Equality, cp.constraints.Inequality}:
+        return None
     reader = _Reader()
     try:
         with np.errstate(all="ignore"):  # the caller looks for NaN and infinity
@@ -102,8 +104,6 @@ class _Reader:
         self.read(objective, self.objective.more(1))
         starts = {}
         for name, constraint in constraints.items():
-            if type(constraint) not in (cp.constraints.Equality, cp.constraints.Inequality):
-                raise _Unlisted
             into = self.zero if type(constraint) is cp.constraints.Equality else self.nonpositive
             starts[name] = (into, into.count, constraint.expr.size)
             self.read(constraint.expr, into.more(constraint.expr.size))

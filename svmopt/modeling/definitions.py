@@ -1,6 +1,7 @@
 """A formulation as its author wrote it: the function, and what its signature declares."""
 
 import inspect
+import reprlib
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
@@ -48,7 +49,7 @@ class Hyperparameter:
                 raise InputError(f"{self.name} is NaN. Give it a number.")
             return self._validator.validate_python(plain)
         except pydantic.ValidationError as error:
-            raise InputError(f"{self.name}={value!r} is not valid: it must be {self.allowed}.") from error
+            raise InputError(f"{self.name}={reprlib.repr(value)} is not valid: it must be {self.allowed}.") from error
 
     def symbol(self, value: Any) -> Any:
         """A real number becomes a named symbol; counts and choices, which shape the problem, stay as they are."""

@@ -76,7 +76,7 @@ def _screened(qp: BoxQP, method: _Method, tol: float, clock: Clock) -> Answer:
     reduced = _pull_at_zero(qp, answer)
     held = np.where(reduced > 0, qp.lower, qp.upper)
     can_hold = mergeable & np.isfinite(held)
-    held, side = np.where(can_hold, held, 0.0), np.sign(reduced)
+    held, side = np.where(can_hold, held, 0.0), np.sign(reduced) / _lengths(qp)
     firmness = side * (reduced + qp.D * held) * can_hold
     count = min(int(np.count_nonzero(firmness <= 0)) + keep, qp.size - 1)
     error = np.partition(firmness, count)[count]
@@ -89,11 +89,18 @@ def _screened(qp: BoxQP, method: _Method, tol: float, clock: Clock) -> Answer:
         crossed = ~near & (firmness < 0)
         if np.count_nonzero(crossed) <= (0 if tol < _ROUGH else keep / 50) or clock.expired:
             return answer
-        error /= 3
+        error /= 3 if crossed.sum() <= keep / 20 else 1
         # A badly wrong model crosses too many to learn from: those nearest their turn matter most.
         near |= (
             crossed if crossed.sum() <= keep else abs(firmness) <= np.quantile(abs(firmness), min(2 * near.mean(), 1))
         )
+
+
+def _lengths(qp: BoxQP) -> Array:
+    """Roughly each variable's length in feature space, over the mean: a rough model errs most on long rows."""
+    squares = sum((abs(term.S) @ term.gram.diagonal[term.points] for term in qp.terms), np.zeros(qp.size))
+    lengths = np.sqrt(squares + (0.1 * np.median(squares[::16]) or 1.0))
+    return np.asarray(lengths / lengths.mean())
 
 
 def _sample(qp: BoxQP) -> BoxQP:

@@ -27,7 +27,8 @@ def smoothed(qp: BoxQP, B: Array, start: Array, corner: float, tol: float, clock
     a = np.where(is_finite, qp.lower + spans / 2, np.clip(0.0, qp.lower, qp.upper))
     if not (is_usable := is_finite & (spans > 0)).all():
         typical = np.median(spans[is_usable]) if is_usable.any() else corner / (np.vdot(B, B) / len(B))
-        spans = np.where(is_usable, spans, typical)
+        # A few hard constraints may have to hold against all the losses.
+        spans = np.where(is_usable, spans, typical * max(np.count_nonzero(is_usable) / np.count_nonzero(~is_usable), 1))
     reduced, steps, moved, fewest = qp.p - B @ z, 0, np.inf, min(2 * width + 100, qp.size - 1)
     while steps < _MOST_STEPS and not clock.expired:
         # After a further move m of z, each variable is its aim plus ease * B m, clipped to its box.
@@ -51,7 +52,10 @@ def smoothed(qp: BoxQP, B: Array, start: Array, corner: float, tol: float, clock
         gap = clock.report("smoothed Newton", steps, dual, qp.gap(a, reduced + qp.D * a))
         if not np.isfinite(gap):
             return None
-        if gap <= tol and taken < _MOST_PER_ROUNDING:
+        if taken == _MOST_PER_ROUNDING:  # the corner was too sharp for so poor a start
+            corner *= 10
+            continue
+        if gap <= tol:
             return Answer(a, z[width:], [z[:width]])
         corner = max(corner * min(0.05 * taken, 0.6), least_corner)  # gently, where the last was hard work
     return None

@@ -5,9 +5,11 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
+from sklearn.svm import SVC
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import svmopt
+from svmopt.compiler.starts import warm_starts
 from svmopt.kernels import factorise, make_kernel
 
 SETTINGS = {"linear": {}, "rbf": {"gamma": 0.07}, "laplacian": {"gamma": 0.07}}
@@ -73,3 +75,25 @@ def test_threads_change_no_digit_and_limits_are_restored(blobs):
         one = svmopt.make("c_svm").fit(X, y)
 
     assert_allclose(one.decision_function(X), many.decision_function(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+def test_a_product_that_uses_symmetry_is_the_plain_product(layout):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2500, 7))
+    rows, columns, coefficients = rng.permutation(2500), rng.integers(2500, size=4000), rng.normal(size=4000)
+    gram = make_kernel("rbf", X, gamma=0.1).gram(layout(X), np.arange(2500))
+
+    product = gram.product(rows, columns, coefficients)
+
+    assert_allclose(product, pairwise_kernels(X[rows], X[columns], metric="rbf", gamma=0.1) @ coefficients, atol=1e-11)
+
+
+def test_a_kept_kernel_matrix_serves_only_its_own_data_and_kernel(blobs):
+    X, y = blobs(80)
+
+    with warm_starts():
+        for scale, gamma, C in [(1, 0.1, 1), (1, 0.1, 5), (2, 0.1, 5), (2, 0.3, 5)]:
+            ours = svmopt.make("c_svm", gamma=gamma, C=C, tol=1e-9).fit(scale * X, y)
+            theirs = SVC(gamma=gamma, C=C, tol=1e-9).fit(scale * X, y)
+            assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-5)

@@ -288,3 +288,33 @@ def test_a_low_rank_kernel_of_full_rank_is_the_kernel(blobs):
 
     assert any("low-rank" in note for note in model.diagnostics_.notes)
     assert_allclose(model.decision_function(X + 0.1), SVC(tol=1e-9).fit(X, y).decision_function(X + 0.1), atol=1e-4)
+
+
+@pytest.mark.parametrize("bound", [0.2, 100.0])
+def test_screening_on_heavy_tails_and_under_hard_constraints(blobs, bound):
+    X, y = blobs(4000)
+    X = np.sinh(1.5 * X)
+    w, b = cp.Variable(X.shape[1]), cp.Variable()
+    cost = cp.sum_squares(w) / 2 + cp.sum(cp.pos(1 - cp.multiply(y, X @ w + b)))
+
+    model = svmopt.make("box_svm", bound=bound).fit(X, y)
+
+    assert solved_by(model, "smoothed Newton")
+    assert model.diagnostics_.objective == pytest.approx(
+        cp.Problem(cp.Minimize(cost), [cp.abs(w) <= bound]).solve("CLARABEL")
+    )
+
+
+def test_a_bound_on_one_weight_of_many_needs_no_matrix_over_them_all():
+    @svmopt.classifier(linear=True)
+    def without_the_first(space, X, y):
+        f = space.function()
+        cost = f.squared_norm / 2 + cp.sum(cp.pos(1 - cp.multiply(y, f(X))))
+        return Program(minimize=cost, subject_to=[f.weights[0] == 0], predict=f)
+
+    X, y = np.random.default_rng(0).normal(size=(20, 40_000)), np.arange(20) % 2
+
+    model = without_the_first().fit(X, y)
+
+    assert solved_by(model, "decomposition")
+    assert_allclose(model.coef_[:, 1:], SVC(kernel="linear", tol=1e-9).fit(X[:, 1:], y).coef_, atol=1e-7)
