@@ -5,6 +5,7 @@ import numpy as np
 from svmopt.arrays import Array
 from svmopt.jit import compiled, reinterpret, vectorised
 from svmopt.solvers.box import BoxQP
+from svmopt.solvers.pairs import LARGEST_BLOCK
 
 BLOCK = 768
 
@@ -39,8 +40,8 @@ def working_set(
     if qp.has_groups:
         touched = np.bincount(qp.group + 1, chosen)[qp.group + 1] > 0
         partners = np.flatnonzero(touched & (qp.group >= 0) & ((a > 0) | (reduced == 0)) & ~chosen)
-        chosen[partners[: 4 * BLOCK]] = True
-    return np.flatnonzero(chosen)
+        chosen[partners[: max(LARGEST_BLOCK - int(chosen.sum()), 0)]] = True
+    return np.flatnonzero(chosen)[:LARGEST_BLOCK]
 
 
 @compiled
