@@ -125,7 +125,11 @@ class Case:
         constant = cp.Constant
         parts = (lambda rows: constant(values[rows]), constant(norm**2), constant(norm), constant(b))
         goal, limits = self.statement(*parts, y, weights)
-        return solved(goal / self.C, [limit for limit in limits if limit.variables()]) * self.C
+        limits = [limit for limit in limits if limit.variables()]
+        cost = solved(goal / self.C, limits)
+        if cost < np.inf:  # slacks a hair too low would save much at a large C, so they pay the steepest slope
+            cost += 6 * sum(np.sum(limit.violation()) for limit in limits)
+        return cost * self.C
 
     def reference(self):
         """The objective of plain cvxpy's model. Any model's is an upper bound, whatever its solver says."""
@@ -149,7 +153,9 @@ def solved(objective, constraints):
         # Clarabel can stall short of the tight tolerances on a problem that it solves at its own.
         for tolerances in ({"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}, {}):
             with suppress(cp.SolverError):
-                return cp.Problem(cp.Minimize(objective), constraints).solve(cp.CLARABEL, **tolerances)
+                value = cp.Problem(cp.Minimize(objective), constraints).solve(cp.CLARABEL, **tolerances)
+                if value > -np.inf:  # every case is bounded below, whatever Clarabel says of large numbers
+                    return value
         return np.inf
 
 
