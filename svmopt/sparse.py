@@ -19,6 +19,33 @@ def dense_columns(matrix: Sparse, columns: Array) -> Array:
     return _scattered(matrix.data, matrix.indices, matrix.indptr, places, len(columns))
 
 
+def compact_rows(matrix: Sparse, rows: Array) -> tuple[Sparse, Array]:
+    """These rows, over only the columns that they use; and those columns, in order of first use."""
+    data, indices, starts, used = _take_rows(matrix.data, matrix.indices, matrix.indptr, rows, matrix.shape[1])
+    return sp.csr_array((data, indices, starts), shape=(len(rows), len(used))), used
+
+
+@compiled
+def _take_rows(
+    data: Array, indices: Array, starts: Array, rows: Array, width: int
+) -> tuple[Array, Array, Array, Array]:
+    new_starts = np.zeros(len(rows) + 1, np.int32)
+    for i, row in enumerate(rows):
+        new_starts[i + 1] = new_starts[i] + starts[row + 1] - starts[row]
+    new_data, new_indices = np.empty(new_starts[-1]), np.empty(new_starts[-1], np.int32)
+    slot, used, count = np.zeros(width, np.int32), np.empty(min(width, new_starts[-1]), np.int64), 0
+    for i, row in enumerate(rows):
+        for offset in range(starts[row + 1] - starts[row]):
+            column = indices[starts[row] + offset]
+            if slot[column] == 0:
+                used[count] = column
+                count += 1
+                slot[column] = count
+            new_data[new_starts[i] + offset] = data[starts[row] + offset]
+            new_indices[new_starts[i] + offset] = slot[column] - 1
+    return new_data, new_indices, new_starts, used[:count]
+
+
 @compiled
 def _moved(data: Array, indices: Array, starts: Array, places: Array) -> tuple[Array, Array, Array]:
     room = 1  # for the writes of entries that are left out, which spare a branch

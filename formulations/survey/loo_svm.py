@@ -43,19 +43,20 @@ def loo_svm(space: Space, X: Points, y: Labels) -> Stages:
     Q0, sizes = influence(space, X, y)
     alpha = cp.Variable(len(y), name="alpha")
     xi, margins = hinge(Q0 @ alpha)
-    cost = cp.sum(xi) + price(Q0) * cp.sum(alpha) if price(Q0) else cp.sum(xi)
+    rate = price(Q0)
+    cost = cp.sum(xi) + rate * cp.sum(alpha) if rate else cp.sum(xi)
     best = yield Program(name="bound", minimize=cost, subject_to={**margins, "sign": alpha >= 0})
     values = np.maximum(best[alpha], 0)
     used = (values > 0) | (best.multipliers["sign"] < 1e-7)  # every other alpha is zero at every optimum
     is_unique = used.sum() <= (abs(best.multipliers["margin"] - 0.5) < 0.5 - 1e-7).sum()  # those margins are all 1
     # Past 1e6, rounding blurs the optimal set.
-    if best.diagnostics.certified and not is_unique and not price(Q0) and 0 < values.max() < 1e6:
+    if best.diagnostics.certified and not is_unique and not rate and 0 < values.max() < 1e6:
         alpha = cp.Variable(int(used.sum()), name="alpha")
         xi, margins = hinge(Q0[:, used] @ alpha)
         constraints = {**margins, "sign": alpha >= 0, "optimal": cp.sum(xi) <= best.objective}
         least = yield Program(name="least sum", minimize=cp.sum(alpha), subject_to=constraints)
         values[used] = np.maximum(least[alpha], 0)
-    return Outcome(space.fixed(X, y * values / sizes), [best], attributes={"price": price(Q0)})
+    return Outcome(space.fixed(X, y * values / sizes), [best], attributes={"price": rate})
 
 
 @loo_svm.dual

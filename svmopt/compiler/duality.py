@@ -66,7 +66,7 @@ def proposal_from(answer: Answer, qp: BoxQP, losses: Losses) -> Proposal:
     for number, term in enumerate(qp.terms):
         coefficients, weights = term.expansion(answer.a), None
         if isinstance(term.gram, FeatureGram):
-            weights = coefficients @ term.gram.matrix if answer.weights is None else answer.weights[number]
+            weights = term.gram.weights(coefficients) if answer.weights is None else answer.weights[number]
         directions.append(Direction(coefficients, weights))
     x = np.zeros(losses.forms.shape[1])
     x[losses.shared] = answer.shifts

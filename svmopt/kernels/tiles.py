@@ -71,9 +71,8 @@ class Tiles:
         def fill(start: int, threaded: bool) -> None:
             tiles._sweep(rows, columns[start : start + self._block], np.empty((0, 0)), filled, start, threaded)
 
-        if (
-            len(rows) <= 2 * self._block and len(starts) > 3
-        ):  # too few rows to share, so each thread packs its own block
+        # With too few rows to share, each thread packs its own block.
+        if len(rows) <= 2 * self._block and len(starts) > 3:
             for_each(partial(fill, threaded=False), starts)
         else:
             for start in starts:

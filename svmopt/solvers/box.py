@@ -18,6 +18,7 @@ import scipy.sparse as sp
 from svmopt.arrays import Array, Matrix, Sparse
 from svmopt.jit import compiled, vectorised
 from svmopt.kernels import FeatureGram, Gram, rows_of
+from svmopt.sparse import compact_rows
 
 
 class Stuck(Exception):
@@ -38,9 +39,7 @@ class KernelTerm:
     curvature: float
 
     def subset(self, rows: Array) -> "KernelTerm":
-        S = self.S
-        data, indices, starts, used = _take_rows(S.data, S.indices, S.indptr, rows, S.shape[1])
-        taken = sp.csr_array((data, indices, starts), shape=(len(rows), len(used)))
+        taken, used = compact_rows(self.S, rows)
         return KernelTerm(self.gram, taken, self.points[used], self.curvature)
 
     def padded(self, count: int) -> "KernelTerm":
@@ -143,23 +142,19 @@ class BoxQP:
 
     def matrix(self, single: bool = False) -> Array:
         """The Hessian, whole. With `single`, it may be in single precision."""
-        Q = None
+        Q: Array | None = None
         for given in self.terms:
             term = given.subset(np.arange(self.size)) if given.S.nnz < len(given.points) else given  # drop idle points
             S, K = term.S, term.gram.block(term.points, single)
+            dtype = K.dtype if Q is None else Q.dtype
+            factors = (S.data / np.sqrt(term.curvature)).astype(dtype)
             if len(self.terms) == 1 and term.is_diagonal:
                 Q = K
                 if not term.is_identity:
-                    _scale(Q, (S.data / np.sqrt(term.curvature)).astype(K.dtype))
+                    _scale(Q, factors)
             else:
-                Q = np.zeros((self.size, self.size), K.dtype) if Q is None else Q
-                _add_congruence(
-                    Q,
-                    K.astype(Q.dtype, copy=False),
-                    (S.data / np.sqrt(term.curvature)).astype(Q.dtype),
-                    S.indices,
-                    S.indptr,
-                )
+                Q = np.zeros((self.size, self.size), dtype) if Q is None else Q
+                _add_congruence(Q, K.astype(dtype, copy=False), factors, S.indices, S.indptr)
         Q = np.zeros((self.size, self.size)) if Q is None else Q
         Q.flat[:: self.size + 1] += self.D
         return Q
@@ -276,28 +271,6 @@ def within_groups(rows: Array, weights: Array, group: Array) -> Array:
     centred = rows.copy()
     centred[members] -= np.add.reduceat((rows[members].T * share).T, starts)[own]
     return centred
-
-
-@compiled
-def _take_rows(
-    data: Array, indices: Array, starts: Array, rows: Array, width: int
-) -> tuple[Array, Array, Array, Array]:
-    """Rows of a CSR matrix, over only the columns that they use, numbered by first use."""
-    new_starts = np.zeros(len(rows) + 1, np.int32)
-    for i, row in enumerate(rows):
-        new_starts[i + 1] = new_starts[i] + starts[row + 1] - starts[row]
-    new_data, new_indices = np.empty(new_starts[-1]), np.empty(new_starts[-1], np.int32)
-    slot, used, count = np.zeros(width, np.int32), np.empty(min(width, new_starts[-1]), np.int64), 0
-    for i, row in enumerate(rows):
-        for offset in range(starts[row + 1] - starts[row]):
-            column = indices[starts[row] + offset]
-            if slot[column] == 0:
-                used[count] = column
-                count += 1
-                slot[column] = count
-            new_data[new_starts[i] + offset] = data[starts[row] + offset]
-            new_indices[new_starts[i] + offset] = slot[column] - 1
-    return new_data, new_indices, new_starts, used[:count]
 
 
 @compiled

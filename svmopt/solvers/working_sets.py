@@ -26,10 +26,8 @@ def working_set(
     Early on the keenest lie close together, and a few steps satisfy them all. So each round looks at another slice.
     The block grows when most of the last one `moved`.
     """
-    size, stride = (
-        min(max(2 * moved, BLOCK), 2 * BLOCK, 2 * qp.size // 3),
-        min(1 + qp.size // 3000, 10) if is_early and not qp.has_groups else 1,
-    )
+    size = min(max(2 * moved, BLOCK), 2 * BLOCK, 2 * qp.size // 3)
+    stride = min(1 + qp.size // 3000, 10) if is_early and not qp.has_groups else 1
     chosen = np.zeros(qp.size, bool)
     if number:
         kept = np.flatnonzero(ages == number - 1)
